@@ -1,0 +1,30 @@
+"""The one way in."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from bayes_pp.data.dataset import Data
+from bayes_pp.data.values import frame_entries, mapping_entries
+from bayes_pp.errors import DataError
+
+
+def read(source: Any, wanted: Iterable[str] = ()) -> Data:
+    """Named columns from None, a mapping, a frame or a file's path.
+
+    `wanted` are the names that the model uses. They help to find a file's header and sheet.
+    """
+    if isinstance(source, Data):
+        return source
+    if source is None:
+        return Data()
+    if isinstance(source, Mapping):
+        return Data(mapping_entries(source))
+    if isinstance(source, str | os.PathLike):
+        raise DataError("Files cannot be read yet.")
+    if (entries := frame_entries(source)) is not None:
+        return Data(entries)
+    raise DataError(
+        f"Data must be a mapping, a DataFrame or a file's path, but this is of type {type(source).__name__}.",
+        fix='Give the values a name, as in {"y": values}.',
+    )
