@@ -1,0 +1,1 @@
+"""Diagnostics, draws against exact answers, model comparison and calibration: numerics on plain arrays."""
