@@ -121,10 +121,11 @@ class Column:
         if self.texts is None:
             distinct, codes = factorize(self.values)
             return Labels(_read_only(codes), tuple(map(label_text, distinct.tolist())), declared=False)
+        words = [word if word.isascii() else label_text(word) for word in self._words]
         names = dict.fromkeys(self.levels or ())
-        names |= dict.fromkeys(natural_order({word for word in self._words if word not in names}))
+        names |= dict.fromkeys(natural_order({word for word in words if word not in names}))
         position = {name: code for code, name in enumerate(name for name in names if name.strip())}
-        codes = np.array([position.get(word, -1) for word in self._words], dtype=np.int64)
+        codes = np.array([position.get(word, -1) for word in words], dtype=np.int64)
         return Labels(_look_up(codes, self.values, -1), tuple(position), declared=self.levels is not None)
 
 

@@ -1,5 +1,6 @@
 """Named columns, each converted only when it is asked for."""
 
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,7 +25,7 @@ class Entry:
 
 def folded(name: str) -> str:
     """What is left of a header when letter case and surrounding spaces are ignored."""
-    return name.strip().casefold()
+    return unicodedata.normalize("NFC", name).strip().casefold()
 
 
 class Data:
@@ -56,7 +57,8 @@ class Data:
     def select(self, names: Iterable[str]) -> "Data":
         """A snapshot of those of `names` that are present. It can be pickled."""
         found = ((name, self.find(name)) for name in dict.fromkeys(names))
-        return snapshot([_named(column, name) for name, column in found if column is not None], self.notes)
+        columns = [_named(column, name) for name, column in found if column is not None]
+        return snapshot(columns, [*self.notes, *filter(None, map(_note_on_slips, columns))])
 
     def merged(self, other: "Data") -> "Data":
         """Every name of both; where they share one, `other` wins."""
@@ -81,6 +83,17 @@ def snapshot(columns: Iterable[Column], notes: Iterable[str]) -> Data:
 
 def _named(column: Column, name: str) -> Column:
     return column if column.name == name else replace(column, name=name)
+
+
+def _note_on_slips(column: Column) -> str | None:
+    """Point out labels in a file that may be one label typed twice. They stay apart, as genotypes AA and Aa must."""
+    if column.file is None or column.is_numeric:
+        return None
+    seen: dict[str, str] = {}
+    for label in column.labels().names:
+        if (other := seen.setdefault(folded(unicodedata.normalize("NFKC", label)).rstrip("."), label)) != label:
+            return f'In {column.name}, "{other}" and "{label}" are different labels.'
+    return None
 
 
 def _stack(name: str, top: Column, bottom: Column) -> Column:

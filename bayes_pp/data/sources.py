@@ -21,7 +21,9 @@ def read(source: Any, wanted: Iterable[str] = ()) -> Data:
     if isinstance(source, Mapping):
         return Data(mapping_entries(source))
     if isinstance(source, str | os.PathLike):
-        raise DataError("Files cannot be read yet.")
+        from bayes_pp.data.files import read_file
+
+        return read_file(os.fsdecode(source), tuple(wanted))
     if (entries := frame_entries(source)) is not None:
         return Data(entries)
     raise DataError(

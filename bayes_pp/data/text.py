@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 from enum import Enum
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-MISSING_WORDS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none"})
+MISSING_WORDS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"})
 TRUTH_VALUES = {"false": 0.0, "true": 1.0}
 
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?")
@@ -23,7 +24,8 @@ def label_text(value: Any) -> str:
     if isinstance(value, Enum):
         return label_text(value.value if isinstance(value, str | int) else value.name)
     if isinstance(value, str):
-        return str(value)
+        # An accent can be stored in two ways that look the same.
+        return unicodedata.normalize("NFC", str(value))
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():

@@ -66,7 +66,11 @@ def frame_entries(frame: Any, with_index: bool = True) -> list[Entry] | None:
 
 
 def mapping_entries(mapping: Mapping[Any, Any]) -> list[Entry]:
-    return [_entry(label_text(key), value) for key, value in mapping.items()]
+    return [_entry(_name(key), value) for key, value in mapping.items()]
+
+
+def _name(key: Any) -> str:
+    return key if type(key) is str else label_text(key)
 
 
 def _entry(name: str, value: Any) -> Entry:
@@ -83,12 +87,12 @@ def _pandas_entries(frame: Any, with_index: bool) -> list[Entry]:
     def column(name: str, position: int) -> Column:
         return _from_pandas(name, frame.iloc[:, position])
 
-    names = [label_text(header) for header in frame.columns]
+    names = [_name(header) for header in frame.columns]
     entries = [Entry(name, partial(column, name, position)) for position, name in enumerate(names)]
     # groupby and set_index move columns into the index.
     for level, name in enumerate(frame.index.names if with_index else ()):
-        if name is not None and label_text(name) not in names:
-            entries.append(_entry(label_text(name), frame.index.get_level_values(level)))
+        if name is not None and _name(name) not in names:
+            entries.append(_entry(_name(name), frame.index.get_level_values(level)))
     return entries
 
 
@@ -139,7 +143,8 @@ def _from_series(name: str, native: Any) -> Column:
     if isinstance(series.dtype, nw.Enum):
         return replace(column.as_text(), levels=tuple(map(label_text, series.dtype.categories)))
     if getattr(getattr(native, "type", None), "ordered", False):
-        return replace(column.as_text(), levels=tuple(map(label_text, series.cat.get_categories())))
+        levels = native.combine_chunks().dictionary.to_pylist()
+        return replace(column.as_text(), levels=tuple(map(label_text, levels)))
     return column
 
 
@@ -147,7 +152,7 @@ def _from_array(name: str, array: np.ndarray) -> Column:
     _check_size(name, array.size)
     if array.dtype.names:
         return _matrix(name, frame_entries(array) or [])
-    gaps = getattr(array, "mask", np.False_)
+    gaps = np.asarray(getattr(array, "mask", False))
     values = np.asarray(array)
     kind = values.dtype.kind
     if gaps.any():
