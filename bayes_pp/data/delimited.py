@@ -31,7 +31,8 @@ def split(text: str, file: str, wanted: Sequence[str]) -> Grid:
     rows, lines = [], [1]
     try:
         for row in reader:
-            rows.append(row)
+            # The garbage collector stops tracking tuples of text, but would walk a million lists again and again.
+            rows.append(tuple(row))
             lines.append(reader.line_num + 1)
     except csv.Error as error:
         raise DataError(

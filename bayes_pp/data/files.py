@@ -63,7 +63,7 @@ def _read_parquet(content: bytes, file: str, wanted: Sequence[str]) -> Data:
     def column(name: str) -> Column:
         try:
             return (frame_entries(parquet.read([name])) or [])[0].column
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, ValueError) as error:
             raise DataError(f"Column {name} of {file} is damaged ({error}).") from None
 
     try:

@@ -130,7 +130,6 @@ def _with_decimal_commas(body: Grid) -> Grid:
 
 def _check_widths(body: Grid, header: Sequence[str]) -> None:
     width = _extent(header)
-    names = list(header)
     for index, row in enumerate(body.rows):
         if len(row) < width or (len(row) > len(header) and _extent(row) > len(header)):
             fix = (
@@ -140,7 +139,7 @@ def _check_widths(body: Grid, header: Sequence[str]) -> None:
             )
             cells = "1 cell" if len(row) == 1 else f"{len(row)} cells"
             raise DataError(f"{body.name_row(index)} has {cells}, but the header has {width}.", fix=fix)
-        if row == names and width > 1:
+        if row == header and width > 1:
             raise DataError(f"{body.name_row(index)} repeats the header.", fix="Delete that line.")
 
 

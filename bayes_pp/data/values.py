@@ -139,7 +139,13 @@ def _from_series(name: str, native: Any) -> Column:
     if series.dtype.is_integer() or series.dtype.is_float() or series.dtype == nw.Boolean:
         values = series.fill_null(False if series.dtype == nw.Boolean else 0) if series.null_count() else series
         return _from_array(name, np.ma.array(values.to_numpy(), mask=series.is_null().to_numpy()))
-    column = _from_cells(name, series.to_list(), series.shape)
+    if _library(native) == "polars" and series.dtype in (nw.String, nw.Categorical, nw.Enum):
+        text = series.cast(nw.String).fill_null("")
+        distinct = tuple(text.unique(maintain_order=True).to_list())
+        codes = text.cast(nw.Enum(distinct)).to_native().to_physical().to_numpy()
+        column = Column(name, codes.astype(np.int64), distinct)
+    else:
+        column = _from_cells(name, series.to_list(), series.shape)
     if isinstance(series.dtype, nw.Enum):
         return replace(column.as_text(), levels=tuple(map(label_text, series.dtype.categories)))
     if getattr(getattr(native, "type", None), "ordered", False):

@@ -15,6 +15,7 @@ from bayes_pp.data.table import Grid, find_header, read_table
 from bayes_pp.data.text import label_text
 from bayes_pp.errors import DataError
 
+_DAMAGE = (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, LookupError, RuntimeError, ValueError, EOFError)
 _ERROR_CELL = re.compile(rb'<c (?=[^>]*\bt="e")[^>]*\br="([A-Z]+)(\d+)"[^>]*(?<!/)>(?:<f.*?)?<v>([^<]*)')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)><[vif]')
 
@@ -50,7 +51,7 @@ def _visible_sheets(content: bytes, file: str) -> dict[str, list[list[str]]]:
             # calamine gives #DIV/0! and its kin as empty cells, which would pass for missing values.
             for letters, row, error in _ERROR_CELL.findall(xml) if b't="e"' in xml else ():
                 rows[int(row) - 1][_column_number(letters) - 1] = error.decode()
-    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError, LookupError) as error:
+    except (calamine.CalamineError, *_DAMAGE) as error:
         raise DataError(f"{file} cannot be read as a workbook ({error}).") from None
     return sheets
 
