@@ -56,8 +56,7 @@ def diagnose(
 ) -> Diagnostics:
     """Judge a run from the statistics of its rows and the sampler's own, (chain, draw) under ArviZ's names."""
     discrete, derived = np.asarray(discrete, dtype=bool), np.asarray(derived, dtype=bool)
-    # A sum of proportions is constant only up to rounding.
-    constant = derived & (statistics.sd <= 16 * np.finfo(float).eps * np.abs(statistics.mean))
+    constant = derived & statistics.constant
     certain = (discrete | derived) & (statistics.share_at_median >= _ALL_BUT_CERTAIN)
     judged = ~statistics.finite | ~(constant | certain)
     # Where ties leave only a few stray draws above the quantile, its ESS is noise.

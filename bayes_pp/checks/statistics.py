@@ -43,6 +43,11 @@ class Statistics:
     share_in_tail: np.ndarray
     """Above the 95% quantile: 0.05, unless ties swallow the tail."""
 
+    @property
+    def constant(self) -> np.ndarray:
+        """Up to rounding, as a sum of proportions is."""
+        return self.sd <= 16 * np.finfo(float).eps * np.abs(self.mean)
+
 
 @dataclass(frozen=True)
 class Estimate:

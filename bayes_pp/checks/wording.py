@@ -1,9 +1,11 @@
 """Phrases that the checks' messages share."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from bayes_pp.errors import printable
+
+type Verdict = Literal["pass", "fail", "inconclusive"]
 
 _SHOWN = 3
 
