@@ -3,7 +3,7 @@
 MODEL_CHARACTERS = 200_000
 MODEL_LINES = 1_000
 """Statements, not counting comments and blank lines."""
-NESTING = 60
+NESTING = 100
 """Levels of an expression, counted through the derived values it uses."""
 SIZE = 10_000_000
 """Elements in one unknown."""
@@ -14,5 +14,6 @@ DISCRETE_STATES = 1_000_000
 DRAWS = 10_000_000
 """Draws, or tuning steps, in one chain."""
 CHAINS = 256
+FILE_BYTES = 2**30
 RESULT_BYTES = 8 * 2**30
 """One array of draws."""

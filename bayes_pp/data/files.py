@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bayes_pp import limits
 from bayes_pp.data import delimited
 from bayes_pp.data.column import Column
 from bayes_pp.data.dataset import Data, Entry, folded
@@ -16,7 +17,6 @@ from bayes_pp.data.values import frame_entries, to_column
 from bayes_pp.data.workbook import read_workbook
 from bayes_pp.errors import DataError
 
-FILE_BYTES = 2**30
 _REPEATED = object()
 
 
@@ -25,18 +25,18 @@ def read_file(path: str, wanted: Sequence[str]) -> Data:
         raise DataError(f"{path} is a URL, and only local files are read.", fix="Download it first.")
     try:
         file = Path(path).expanduser()
-        if (size := file.stat().st_size) > FILE_BYTES:
+        if (size := file.stat().st_size) > limits.FILE_BYTES:
             raise DataError(
-                f"{path} has {size:,} bytes; the limit is {FILE_BYTES:,}.",
+                f"{path} has {size:,} bytes; the limit is {limits.FILE_BYTES:,}.",
                 fix="Load the columns that you need and pass the DataFrame.",
             )
         with file.open("rb") as stream:
             # A pipe has no size until it is read.
-            content = stream.read(FILE_BYTES + 1)
+            content = stream.read(limits.FILE_BYTES + 1)
     except (OSError, ValueError, RuntimeError) as error:
         raise DataError(f"Cannot read {path[:200]}: {getattr(error, 'strerror', None) or error}.") from None
-    if len(content) > FILE_BYTES:
-        raise DataError(f"{path} has more than the limit of {FILE_BYTES:,} bytes.")
+    if len(content) > limits.FILE_BYTES:
+        raise DataError(f"{path} has more than the limit of {limits.FILE_BYTES:,} bytes.")
     return _READERS.get(file.suffix.lower(), _read_delimited)(content, file.name, wanted)
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from bayes_pp.data import files, read
+from bayes_pp.data import read
 from bayes_pp.errors import DataError
 
 NAN = np.nan
@@ -192,7 +192,7 @@ def test_nothing_is_written_to_home(load, tmp_path, monkeypatch):
 
 
 def test_a_file_past_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr(files, "FILE_BYTES", 10)
+    monkeypatch.setattr("bayes_pp.limits.FILE_BYTES", 10)
     with pytest.raises(DataError, match="the limit is 10"):
         load(CLEAN)
 

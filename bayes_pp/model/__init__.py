@@ -1,0 +1,1 @@
+"""The checked model, its binding to data, and forward draws from it."""

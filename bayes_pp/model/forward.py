@@ -1,0 +1,204 @@
+"""Random values of a model's variables, each drawn given those before it."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from bayes_pp import graph as g
+from bayes_pp import limits
+from bayes_pp.errors import ModelError, SettingError
+from bayes_pp.families import FAMILIES, OWN, Law, series
+from bayes_pp.graph import Array, Node, Shape
+from bayes_pp.model import density
+from bayes_pp.model.bound import Factor, Variable
+
+_REJECTION_ROUNDS = 8
+
+
+def require_room(what: str, cells: int) -> None:
+    if 8 * cells > limits.RESULT_BYTES:
+        message = f"{what} would take {8 * cells / 2**30:,.1f} GiB; the limit is {limits.RESULT_BYTES // 2**30} GiB"
+        raise SettingError(message, fix="Ask for fewer draws, or for fewer rows at a time.")
+
+
+class Simulation:
+    """Draws `variables` for each of `count` points in `given`, a chunk at a time, and evaluates `outputs`.
+
+    Each chunk has a random stream of its own, so the result does not depend on how many threads there are.
+    """
+
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        outputs: Sequence[Node],
+        given: Mapping[str, Array],
+        count: int,
+        seed: np.random.SeedSequence,
+    ) -> None:
+        self.variables, self.outputs, self.given, self.count = variables, outputs, given, count
+        roots = [*outputs, *(node for v in variables for node in (v.node, *(node for node, _ in v.law.nodes())))]
+        self.chunks = list(g.chunks(roots, count))
+        self.seeds = seed.spawn(len(self.chunks))
+
+    def _chunk(self, index: int) -> list[Array]:
+        chunk, rng = self.chunks[index], np.random.Generator(np.random.SFC64(self.seeds[index]))
+        values = {name: value[chunk] for name, value in self.given.items()}
+        for variable in self.variables:
+            values[variable.name] = draw(variable, values, chunk.stop - chunk.start, rng)
+        return g.evaluate_batch(self.outputs, values)
+
+    def __iter__(self) -> Iterator[list[Array]]:
+        return map(self._chunk, range(len(self.chunks)))
+
+    def collect(self) -> list[Array]:
+        require_room("the result", self.count * sum(node.size for node in self.outputs))
+        results = [np.empty((self.count, *node.shape)) for node in self.outputs]
+
+        def fill(index: int) -> None:
+            for result, part in zip(results, self._chunk(index), strict=True):
+                result[self.chunks[index]] = part
+
+        if len(self.chunks) == 1:
+            fill(0)
+            return results
+        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+        try:
+            list(pool.map(fill, range(len(self.chunks))))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return results
+
+
+def at_points(law: Law, values: Mapping[str, Array], rank: int) -> Law:
+    """The law with constant nodes, which have an axis for the points in front of `rank` others."""
+    nodes = list(law.nodes())
+    arrays = iter(g.evaluate_batch([node for node, _ in nodes if OWN not in node.unknowns], values))
+
+    def constant(node: Node, core: int) -> Node:
+        array = next(arrays)
+        return g.data(array.reshape(len(array), *(1,) * (rank + core - node.ndim), *node.shape))
+
+    return law.with_nodes(node if OWN in node.unknowns else constant(node, core) for node, core in nodes)
+
+
+def draw(variable: Variable, values: Mapping[str, Array], count: int, rng: np.random.Generator) -> Array:
+    if not variable.law.proper:
+        fix = "Give it a proper prior, or both lower= and upper=."
+        raise ModelError(
+            f"{variable.name.lstrip('~')} has an improper prior, which cannot be drawn from", variable.span, fix
+        )
+    if variable.observed is not None and (complete := _complete_rows(variable)) is not None:
+        # Fitted rows that lack a covariate cannot be predicted.
+        rest = variable.shape[len(variable.batch_shape) :]
+        law = Factor(variable.name, variable.law, variable.batch_shape, None).select(complete).law
+        result = np.full((count, prod(variable.batch_shape), *rest), np.nan)
+        result[:, complete] = _sample(_allowed(at_points(law, values, 1), variable), (count, len(complete), *rest), rng)
+        return result.reshape(count, *variable.shape)
+    law = at_points(variable.law, values, len(variable.batch_shape))
+    if variable.is_series and (variable.past is not None or variable.observed is not None):
+        return _continue(variable, law, values, count, rng)
+    result = _sample(_allowed(law, variable), (count, *variable.shape), rng)
+    return np.sort(result, axis=-1) if variable.ordered else result
+
+
+def _complete_rows(variable: Variable) -> Array | None:
+    assert variable.observed is not None
+    if variable.is_series or not variable.batch_shape or not np.isnan(variable.observed.array).any():
+        return None
+    complete = np.ones(variable.batch_shape[0], dtype=bool)
+    roots = [(node, 0) for node, core in variable.law.nodes() if node.ndim > core and node.shape[0] == len(complete)]
+    for leaf, axis in g.row_leaves(roots)[1]:
+        if leaf.is_constant:
+            complete &= ~np.isnan(np.moveaxis(leaf.array, axis, 0)).reshape(len(complete), -1).any(axis=1)
+    return None if complete.all() else np.flatnonzero(np.repeat(complete, prod(variable.batch_shape[1:])))
+
+
+def _continue(variable: Variable, law: Law, values: Mapping[str, Array], count: int, rng: np.random.Generator) -> Array:
+    coefficients, sd, intercept = (node.array for node in law.parameters[:3])
+    lags = coefficients.shape[-1]
+    known = variable.past or g.part(variable.observed or variable.node, 0, lags, -1)
+    past = np.broadcast_to(g.evaluate_batch([known], values)[0], (count, *known.shape))
+    if variable.past is not None:
+        return series.run_on(rng, past, variable.shape[-1], coefficients, sd, intercept)
+    return np.concatenate(
+        [past, series.run_on(rng, past, variable.shape[-1] - lags, coefficients, sd, intercept)], axis=-1
+    )
+
+
+def _allowed(law: Law, variable: Variable) -> Law:
+    """The sampler rules out arguments such as a negative sd; a forward draw cannot, so it must stop."""
+    for component in law.components:
+        _allowed(component, variable)
+    family, spelling = law.family, law.family.spellings[0]
+    rules = [
+        (f"its {name} must be {rule.words}", rule.holds, [node])
+        for name, rule, node in zip(spelling.names, spelling.constraints, law.parameters, strict=False)
+    ]
+    if family.requires:
+        rules.append((family.requires.words, family.requires.holds, list(law.parameters)))
+    for words, holds, nodes in rules:
+        if (
+            all(node.is_constant for node in nodes)
+            and not holds(*(_representable(node.array, words) for node in nodes)).all()
+        ):
+            message = f"{variable.name.lstrip('~')} cannot be drawn: {words}, and in some draws it is not"
+            raise ModelError(
+                message, variable.span, "Bound the priors behind it with lower= or upper=, or use a link such as exp."
+            )
+    return law
+
+
+def _representable(array: Array, words: str) -> Array:
+    """Under a vague prior, a positive number may round to zero or to infinity."""
+    return (
+        np.where(array == 0, 1e-300, np.minimum(array, 1e300))
+        if words.endswith(("be positive", "be zero or more"))
+        else array
+    )
+
+
+def _sample(law: Law, size: Shape, rng: np.random.Generator) -> Array:
+    with np.errstate(all="ignore"):
+        if law.components:
+            chosen = _sample(Law(FAMILIES["Categorical"], law.parameters), size[: len(size) - law.event_ndim], rng)
+            chosen = chosen.reshape(*chosen.shape, *(1,) * law.event_ndim)
+            result = np.empty(size)
+            for k, component in enumerate(law.components):
+                np.copyto(result, _sample(component, size, rng), where=chosen == k)
+            return result
+        if law.family.name == "Density":
+            return density.quantile(law, rng.random(size))
+        assert law.family.draw is not None
+        result = np.asarray(law.family.draw(rng, size, *(node.array for node in law.parameters)), dtype=float)
+        return _truncate(result, law, rng) if law.truncated else result
+
+
+def _truncate(result: Array, law: Law, rng: np.random.Generator) -> Array:
+    """Redraw what fell outside; what still does after a few rounds comes from the inverse cdf."""
+    ends = (-np.inf if law.lower is None else law.lower.array, np.inf if law.upper is None else law.upper.array)
+    low, high, *parameters = (
+        np.broadcast_to(a, result.shape) for a in (*ends, *(node.array for node in law.parameters))
+    )
+    outside = np.nonzero((result < low) | (result > high))
+    plain = replace(law, lower=None, upper=None)
+    for _ in range(_REJECTION_ROUNDS):
+        again = _sample(plain.with_nodes(g.data(p[outside]) for p in parameters), outside[0].shape, rng)
+        result[outside] = again
+        still = (again < low[outside]) | (again > high[outside])
+        outside = tuple(index[still] for index in outside)
+        if not still.any():
+            return result
+    low, high, parameters = low[outside], high[outside], [p[outside] for p in parameters]
+    call, chances = law.family.scipy_call, rng.random(len(low))
+    below = low - law.discrete
+    left, right = call("cdf", below, *parameters), call("sf", below, *parameters)
+    from_left = call("ppf", left + chances * (call("cdf", high, *parameters) - left), *parameters)
+    from_right = call("isf", right - chances * (right - call("sf", high, *parameters)), *parameters)
+    drawn = np.where(left < 0.5, from_left, from_right)
+    # So far out that the tail's probability underflows, all the mass is at the nearer bound.
+    result[outside] = np.clip(np.where(np.isfinite(drawn), drawn, np.where(left < 0.5, high, low)), low, high)
+    return result

@@ -1,0 +1,73 @@
+"""Earlier data and further data as one batch."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_pp.data import Column, Data
+from bayes_pp.data.dataset import snapshot
+from bayes_pp.errors import DataError, did_you_mean
+from bayes_pp.model.bound import BoundModel
+
+
+def with_more(fitted: BoundModel, more: Data) -> Data:
+    """Rows are appended. A single number that an `observe` line uses becomes a column if it changes."""
+    program, old = fitted.program, fitted.data
+    new = more.select(program.data_names)
+    touched = [name for name in fitted.observed if any(new.find(n) for n in program.data_behind([name]))]
+    if not touched:
+        name = program.data_behind(list(fitted.observed))[:1] or ["observations"]
+        raise DataError(f"the further data have no {name[0]}", fix=did_you_mean(name[0], more.names, "names in them"))
+    tops: dict[str, Column] = {}
+    bottoms: dict[str, Column] = {}
+    for name in touched:
+        variable, outcomes = fitted.observed[name], program.data_behind([name])
+        lead = next(n for n in outcomes if new.find(n))
+        per_row = variable.law.event_ndim if not variable.dims or variable.dims[0].kind != "rows" else None
+        counts = [_rows(data.find(lead), per_row) for data in (old, new)]
+        line = [use.name for use in program.observations[name].uses()]
+        used = program.data_behind([name, *line], through_unknowns=False)
+        for column_name in {*used, *(variable.dims[0].sources & fitted.row_columns if variable.dims else ())}:
+            top, bottom = old.find(column_name), new.find(column_name)
+            if top is None or (bottom is None and (not top.shape or column_name not in fitted.row_columns)):
+                continue
+            if bottom is None:
+                raise DataError(
+                    f"the further data have no {column_name}",
+                    fix=did_you_mean(column_name, more.names, "names in them"),
+                )
+            if column_name == lead and per_row:
+                top, bottom = (_as_rows(column, per_row) for column in (top, bottom))
+            if column_name in fitted.row_columns or not (top.shape or _same(top, bottom)):
+                tops[column_name], bottoms[column_name] = _repeated(top, counts[0]), _repeated(bottom, counts[1])
+    for name in new.names:
+        top, bottom = old.find(name), new.find(name)
+        if name not in tops and top and bottom:
+            if name in fitted.row_columns:
+                tops[name], bottoms[name] = top, bottom
+            elif not _same(top, bottom):
+                raise DataError(
+                    f"{name} is a setting of the model, and differs in the further data",
+                    fix="Leave it out, or fit anew.",
+                )
+    return new.merged(old).merged(snapshot(tops.values(), ())).appended(snapshot(bottoms.values(), new.notes), tops)
+
+
+def _rows(column: Column | None, event_ndim: int | None) -> int:
+    return column.shape[0] if column and len(column.shape) > (event_ndim or 0) else 1
+
+
+def _as_rows(column: Column, event_ndim: int) -> Column:
+    return column if len(column.shape) > event_ndim else replace(column, values=column.values[None], lines=None)
+
+
+def _repeated(column: Column, count: int) -> Column:
+    return column if column.shape else replace(column, values=np.full(count, column.values), lines=None)
+
+
+def _same(first: Column, second: Column) -> bool:
+    if first.shape != second.shape:
+        return False
+    if first.is_numeric and second.is_numeric:
+        return np.array_equal(first.numbers(), second.numbers(), equal_nan=True)
+    return all(first.text(i) == second.text(i) for i in range(first.values.size))
