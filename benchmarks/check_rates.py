@@ -120,7 +120,7 @@ def calibration(rng, effort, rounds=200, names=10):
         batches = range(max(1, round((40 if label == "right" else 10) * effort)))
         pools[label] = np.concatenate([rank(shift + scale * scores(rng), rng.normal(size=1000), rng) for _ in batches])
         verdicts = []
-        for _ in range(round((1000 if label == "right" else 150) * effort)):
+        for _ in range(round((3000 if label == "right" else 150) * effort)):
             ranks = rng.choice(pools["right"], (rounds, names))
             ranks[:, 0] = rng.choice(pools[label], rounds)
             verdicts.append(judge([f"x{at}" for at in range(names)], ranks).verdict)

@@ -52,8 +52,9 @@ def bridge(draws: np.ndarray, log_density: Callable[[np.ndarray], np.ndarray], r
         return np.where(np.isfinite(ratios), ratios, -np.inf)
 
     # A proposal judged on the draws it was fitted to would look too good, so each half judges the other's.
-    first = proposals.choose(*halves)
-    fitted = [proposals.fit(first.recipe, halves[1]), first]
+    with np.errstate(all="ignore"):
+        first = proposals.choose(*halves)
+        fitted = [proposals.fit(first.recipe, halves[1]), first]
     at_draws = [
         np.concatenate([log_ratios(part[start : start + batch], proposal) for start in range(0, len(part), batch)])
         for part, proposal in zip(halves, fitted, strict=True)

@@ -12,6 +12,7 @@ _DENSE_DIMENSIONS = 1000
 _DENSE_MIXTURE_DIMENSIONS = 40
 _SPLITS = 3
 _EM_STEPS = 8
+_WARP_STEPS = 4
 _WORTHWHILE = 0.02
 """The gain in held-out log density for which a more elaborate proposal is taken."""
 
@@ -38,80 +39,129 @@ class _Gaussian:
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class _Warp:
+    """Standardises each coordinate and, if it has a shape, evens out its skew and tails by sinh-arcsinh."""
+
     centre: np.ndarray
     scale: np.ndarray
-    warped: np.ndarray
-    """Coordinates whose tails are drawn in by arcsinh before Gaussians are fitted."""
+    shape: tuple[np.ndarray, np.ndarray] | None = None
+    """Skew and power. 0 and 1 change nothing; a power near 0 draws in tails as heavy as a Cauchy's."""
+
+    def forward(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The points as the Gaussians see them, and the log Jacobian."""
+        plain, log_jacobian = (points - self.centre) / self.scale, -np.log(self.scale).sum()
+        if self.shape is None:
+            return plain, log_jacobian
+        skew, power = self.shape
+        bent = np.sinh(power * np.arcsinh(plain) - skew)
+        return bent / power, log_jacobian + np.log((1 + bent * bent) / (1 + plain * plain)).sum(axis=1) / 2
+
+    def backward(self, moved: np.ndarray) -> np.ndarray:
+        if self.shape is not None:
+            skew, power = self.shape
+            moved = np.sinh((np.arcsinh(power * moved) + skew) / power)
+        return self.centre + self.scale * moved
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The kind of proposal, with nothing in it that was fitted."""
+
+    warped: bool
     covariance: str = "diagonal"
     """Or "dense", or "denoised": dense, with the eigenvalues that noise could explain set equal."""
     splits: int = 0
     """How many times each component is cut in two."""
 
-    def forward(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The points as the Gaussians see them, and the log Jacobian."""
-        moved = (points - self.centre) / self.scale
-        tails = moved[:, self.warped]
-        moved[:, self.warped] = np.arcsinh(tails)
-        return moved, -np.log(self.scale).sum() - np.log(np.hypot(1, tails)).sum(axis=1)
-
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
     recipe: Recipe
+    warp: _Warp
     components: tuple[_Gaussian, ...]
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        moved, log_jacobian = self.recipe.forward(points)
+        moved, log_jacobian = self.warp.forward(points)
         return logsumexp([each.log_density(moved) for each in self.components], axis=0) + log_jacobian
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         counts = rng.multinomial(count, softmax([each.log_weight for each in self.components]))
         moved = np.concatenate([each.draw(some, rng) for each, some in zip(self.components, counts, strict=True)])
-        moved[:, self.recipe.warped] = np.sinh(moved[:, self.recipe.warped])
-        return self.recipe.centre + self.recipe.scale * moved
+        return self.warp.backward(moved)
 
 
 def choose(training: np.ndarray, held_out: np.ndarray) -> Proposal:
     """The proposal fitted to `training` that best predicts `held_out`; both are (n, dim)."""
     count, dimensions = training.shape
-    low, centre, high = np.quantile(training[:: max(1, count // 500)], [0.25, 0.5, 0.75], axis=0)
-    plain = Recipe(centre, np.where(high > low, high - low, training.std(axis=0)), np.zeros(dimensions, dtype=bool))
-    heavy = _gain_from_warp(plain.forward(training)[0]) > _WORTHWHILE
-    covariances = ["diagonal"]
+    small = dimensions <= _DENSE_MIXTURE_DIMENSIONS
+    covariances = []
     if 1 < dimensions <= _DENSE_DIMENSIONS:
-        covariances += ["denoised"] * (dimensions > _DENSE_MIXTURE_DIMENSIONS) + ["dense"] * (count > 3 * dimensions)
+        covariances = ["denoised"] * (not small) + ["dense"] * (count > 3 * dimensions)
+    candidates: list[tuple[float, Proposal]] = []
 
     def tried(proposal: Proposal) -> tuple[float, Proposal]:
-        score = proposal.log_density(held_out).mean()
-        return score - _WORTHWHILE * proposal.recipe.splits, proposal
+        score = proposal.log_density(held_out).mean() - _WORTHWHILE * (proposal.recipe.splits + proposal.recipe.warped)
+        candidates.append((np.nan_to_num(score, nan=-np.inf), proposal))
+        return candidates[-1]
 
-    candidates: list[tuple[float, Proposal]] = []
-    for start in [plain, replace(plain, warped=heavy)] if heavy.any() else [plain]:
-        singles = {each: tried(fit(replace(start, covariance=each), training)) for each in covariances}
-        candidates += singles.values()
-        score, proposal = singles[covariances[-1] if dimensions <= _DENSE_MIXTURE_DIMENSIONS else "diagonal"]
-        moved, _ = start.forward(training)
+    for warped in (False, True):
+        warp = _fit_warp(training, warped)
+        moved, _ = warp.forward(training)
+        score, proposal = tried(_single(Recipe(warped), warp, moved))
+        # In many dimensions a candidate is dear, so a line that has not paid is dropped.
+        if not small and score < candidates[0][0]:
+            break
+        for covariance in covariances:
+            dense = tried(_single(Recipe(warped, covariance), warp, moved))
+            score, proposal = dense if small else (score, proposal)
         for _ in range(_SPLITS):
             before, (score, proposal) = score, tried(_divide(proposal, moved))
-            candidates.append((score, proposal))
-            if score <= before and dimensions > _DENSE_MIXTURE_DIMENSIONS:
+            if not small and score <= before:
                 break
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
 def fit(recipe: Recipe, training: np.ndarray) -> Proposal:
-    moved, _ = recipe.forward(training)
-    whole = _gaussian(moved, np.ones(len(moved)), recipe.covariance)
-    proposal = Proposal(replace(recipe, splits=0), (whole,))
+    warp = _fit_warp(training, recipe.warped)
+    moved, _ = warp.forward(training)
+    proposal = _single(replace(recipe, splits=0), warp, moved)
     for _ in range(recipe.splits):
         proposal = _divide(proposal, moved)
     return proposal
 
 
-def _gain_from_warp(points: np.ndarray) -> np.ndarray:
-    """In mean log density under a Gaussian, for each coordinate."""
-    return np.log(points.std(axis=0) / np.arcsinh(points).std(axis=0)) - np.log1p(points**2).mean(axis=0) / 2
+def _single(recipe: Recipe, warp: _Warp, moved: np.ndarray) -> Proposal:
+    return Proposal(recipe, warp, (_gaussian(moved, np.ones(len(moved)), recipe.covariance),))
+
+
+def _fit_warp(points: np.ndarray, shaped: bool) -> _Warp:
+    count, dimensions = points.shape
+    low, centre, high = np.sort(np.ascontiguousarray(points.T))[:, [count // 4, count // 2, 3 * count // 4]].T
+    scale = np.where(high > low, high - low, np.ptp(points, axis=0))
+    if not shaped:
+        return _Warp(centre, scale)
+    angles = np.arcsinh((points - centre) / scale)
+    skew, power = np.zeros(dimensions), np.ones(dimensions)
+    # Newton steps towards a Gaussian's skewness and kurtosis, with the slopes that hold near a Gaussian.
+    for _ in range(_WARP_STEPS):
+        bent = np.sinh(power * angles - skew)
+        bent -= bent.mean(axis=0)
+        squares = bent * bent
+        variance = squares.mean(axis=0)
+        skewness = np.einsum("ij,ij->j", squares, bent) / count / variance**1.5
+        kurtosis = np.einsum("ij,ij->j", squares, squares) / count / (3 * variance**2)
+        skew = np.clip(skew + np.clip(skewness / kurtosis / 1.5, -0.4, 0.4), -1, 1)
+        power = np.clip(power - np.log(kurtosis), 0.1, 1.5)
+    if dimensions > _DENSE_MIXTURE_DIMENSIONS:
+        skew, power = _pool(skew, np.sqrt(6 / count) / 1.5), _pool(power, np.sqrt(24 / count) / 2)
+    return _Warp(centre, scale, (skew, power))
+
+
+def _pool(estimates: np.ndarray, noise: float) -> np.ndarray:
+    """Shrink towards their mean by as much as noise explains: over many coordinates, fitting noise adds up."""
+    deviations = estimates - estimates.mean()
+    shrinkage = noise**2 / max(deviations.var(), noise**2)
+    return estimates - np.clip(shrinkage * deviations, -3 * noise, 3 * noise)
 
 
 def _gaussian(points: np.ndarray, weights: np.ndarray, covariance: str) -> _Gaussian:
@@ -157,4 +207,4 @@ def _divide(proposal: Proposal, points: np.ndarray) -> Proposal:
         pieces = list(softmax([each.log_density(points) for each in components], axis=0))
     total = logsumexp([each.log_weight for each in components])
     normalised = tuple(replace(each, log_weight=each.log_weight - total) for each in components)
-    return Proposal(replace(recipe, splits=recipe.splits + 1), normalised)
+    return Proposal(replace(recipe, splits=recipe.splits + 1), proposal.warp, normalised)

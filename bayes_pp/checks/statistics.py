@@ -1,6 +1,7 @@
 """Summaries of draws with their Monte Carlo errors: ArviZ's numbers, for thousands of rows at once."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,15 +63,22 @@ class Estimate:
 
 def blocks(draws: np.ndarray) -> Iterator[np.ndarray]:
     """The rows of (k, chain, draw), a few at a time, as contiguous floats."""
+    return (np.ascontiguousarray(draws[rows], dtype=float) for rows in _slices(draws))
+
+
+def _slices(draws: np.ndarray) -> list[slice]:
     step = max(1, _BLOCK // max(1, draws.shape[1] * draws.shape[2]))
-    for start in range(0, max(1, len(draws)), step):
-        yield np.ascontiguousarray(draws[start : start + step], dtype=float)
+    return [slice(start, start + step) for start in range(0, max(1, len(draws)), step)]
 
 
-def measure(draws: np.ndarray) -> Statistics:
-    """Summarise each row of `draws`, shaped (k, chain, draw)."""
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        parts = [_measure_block(block) for block in blocks(draws)]
+def measure(draws: np.ndarray, cores: int = 1) -> Statistics:
+    """Summarise each row of `draws`, shaped (k, chain, draw). The numbers do not depend on `cores`."""
+    pieces = [draws[rows] for rows in _slices(draws)]
+    if cores > 1 and len(pieces) > 1:
+        with ThreadPoolExecutor(cores) as pool:
+            parts = list(pool.map(_measure_block, pieces))
+    else:
+        parts = [_measure_block(piece) for piece in pieces]
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return Statistics(chains=draws.shape[1], draws=draws.shape[2], **columns)
 
@@ -150,7 +158,9 @@ def _rank_statistics(ordered: np.ndarray, places: np.ndarray, shape: tuple[int, 
     return scores, np.fmax(scale_reduction(scores), scale_reduction(folded))
 
 
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def _measure_block(draws: np.ndarray) -> dict[str, np.ndarray]:
+    draws = np.ascontiguousarray(draws, dtype=float)
     rows, chains, length = draws.shape
     size = chains * length
     flat = draws.reshape(rows, size)

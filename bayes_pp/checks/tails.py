@@ -6,6 +6,8 @@ _MEAN_LIMIT = 0.7
 """Past this Pareto k an average converges too slowly to be of use, if the mean exists at all."""
 _SD_LIMIT = 0.55
 """A variance ends at 0.5. The margin keeps LogNormal(0, 1), which looks nearly that heavy, from being marked."""
+_BOTH_LIMIT, _BOTH_FIT_LIMIT = 0.65, 0.3
+"""Skew cannot stretch both tails, so there Hill's estimate needs little backing."""
 _SCREEN = 0.4
 """Hill's estimate is near 0.2 for Normal draws and 0.3 for Exponential ones."""
 _FAR_LIMIT = 0.2
@@ -43,11 +45,11 @@ def weigh_tails(ordered: np.ndarray, median: np.ndarray) -> tuple[np.ndarray, np
     """For each sorted row: Pareto k (NaN if both tails are plainly light), and whether a mean and an sd are lost.
 
     A flag needs Hill's estimate to agree with the generalised Pareto fit. Hill's is cheap and steady but reads
-    skew as weight; the fit does not, but is noisy.
+    skew as weight; the fit does not, but is noisy, and reads low because NUTS seldom reaches the far tail.
     """
     rows, size = ordered.shape
     length = tail_length(size)
-    shape, agreed = np.full(2 * rows, np.nan), np.zeros(2 * rows)
+    shape, weight = np.full(2 * rows, np.nan), np.zeros(2 * rows)
     if length >= _FEWEST:
         tails = np.concatenate([ordered[:, -length - 1 :], -ordered[:, length::-1]])
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -60,9 +62,12 @@ def weigh_tails(ordered: np.ndarray, median: np.ndarray) -> tuple[np.ndarray, np
             shape[suspects], _ = fit_pareto(tails[suspects, 1:] - tails[suspects, :1])
             # A small, distant mode stretches the tail but then ends it.
             goes_on = _hill(reach[suspects, -length // 4 :]) > _FAR_LIMIT
-            agreed[suspects] = np.where(goes_on, np.minimum(shape[suspects], hill[suspects]), 0)
-    weight = np.fmax(agreed[:rows], agreed[rows:])
-    return np.fmax(shape[:rows], shape[rows:]), weight > _MEAN_LIMIT, weight > _SD_LIMIT
+            weight[suspects] = np.where(goes_on, hill[suspects], 0)
+    shape, weight = shape.reshape(2, rows), weight.reshape(2, rows)
+    heavier = np.fmax(*shape)
+    both = (weight > _BOTH_LIMIT).all(axis=0) & (heavier > _BOTH_FIT_LIMIT)
+    backed = np.where(shape > _SD_LIMIT, weight, 0).max(axis=0)
+    return heavier, both | (backed > _MEAN_LIMIT), both | (backed > _SD_LIMIT)
 
 
 def _hill(log_reach: np.ndarray) -> np.ndarray:

@@ -76,6 +76,7 @@ def test_units_change_nothing(chains, unit):
 def test_many_rows_one_draw_and_none(chains):
     draws = chains(0.4, (50, 4, 1000))
     assert_allclose(measure(draws).r_hat[[0, 17, 49]], [az.rhat(draws[row]) for row in (0, 17, 49)], rtol=1e-12)
+    assert np.array_equal(measure(draws, cores=2).ess_bulk, measure(draws).ess_bulk)
     assert measure(draws[:0]).mean.shape == ess_of(draws[:0]).shape == interval(draws[:0], 0.9)[0].shape == (0,)
     assert_allclose(measure(draws[:, :1, :1]).median, draws[:, 0, 0])
 
@@ -114,6 +115,11 @@ def test_heavy_tails_are_marked(chains, marginal):
     assert found.unsupported_mean.mean() > 0.9
     assert found.unsupported_sd.mean() > 0.95
     assert_allclose(found.pareto_k[:5], array_stats.pareto_khat(draws[:5], r_eff=1.0), rtol=1e-9)
+
+
+def test_a_cauchy_is_marked_though_its_far_tails_were_not_reached(chains):
+    draws = np.tan(np.arctan(100) * (2 * stats.norm.cdf(chains(0.6, (40, 4, 1000))) - 1))
+    assert measure(draws).unsupported_mean.mean() > 0.9
 
 
 def test_a_mean_can_outlive_the_sd(rng):
