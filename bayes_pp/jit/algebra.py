@@ -26,7 +26,7 @@ from bayes_pp.jit.expr import (
 
 type Operand = Expr | float
 
-_IDENTITY = {"add": 0.0, "mul": 1.0, "maximum": -math.inf}
+IDENTITY = {"add": 0.0, "mul": 1.0, "maximum": -math.inf}
 _WORTH_SHARING = frozenset({"neg", "exp", "log", "log1p", "softplus", "sigmoid", "erfc", "erfcx", "gammaln"})
 _LARGEST_MULTIPLIED_POWER = 8
 
@@ -80,7 +80,7 @@ def truth(x: Expr) -> Expr:
 def combine(op: str, values: Iterable[Expr]) -> Expr:
     """The sum, product or maximum of any number of values."""
     values = list(values)
-    return reduce(lambda a, b: apply(op, a, b), values) if values else const(_IDENTITY[op])
+    return reduce(lambda a, b: apply(op, a, b), values) if values else const(IDENTITY[op])
 
 
 def reduce_along(op: str, x: Expr, axes: Axes) -> Expr:

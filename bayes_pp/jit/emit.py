@@ -4,11 +4,11 @@
 padded, so a loop reads whole vectors to its end and masks only what it adds up or writes.
 """
 
-import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from bayes_pp.jit.algebra import IDENTITY
 from bayes_pp.jit.builder import Function, Value
 from bayes_pp.jit.expr import BOOLEAN, POINT, Axes, Axis, Expr, size_of, volume
 from bayes_pp.jit.instructions import ARITHMETIC, MOST_INLINED, Instructions, as_number
@@ -16,9 +16,11 @@ from bayes_pp.jit.schedule import Loop, Task, compared_exactly, has_own_buffer, 
 from bayes_pp.jit.tensor import row_major
 
 _ARRAYS = frozenset({"point", "data", "table", "array", "perform", "routine"})
-_IDENTITY = {"add": 0.0, "mul": 1.0, "maximum": -math.inf}
 # From this many rounds, a loop's speed matters more than the time to compile it.
 _HOT = 256
+# A loop with at most `_LIGHT` operations takes `_WIDEST` vectors at a time.
+_LIGHT = 3
+_WIDEST = 4
 # Long sums are taken block by block, which bounds their rounding error and keeps a block in the cache.
 _BLOCK = 4096
 
@@ -39,7 +41,7 @@ def stored_count(x: Expr) -> int:
 class Layout:
     """Where each buffer starts in a block of memory, in words of eight bytes."""
 
-    lanes: int
+    padding: int
     starts: dict[Expr, int] = field(default_factory=dict)
     size: int = 0
 
@@ -47,7 +49,7 @@ class Layout:
         if x not in self.starts:
             self.starts[x] = self.size
             count = stored_count(x)
-            words = count + self.lanes if x.axes or x.op in _ARRAYS else 1
+            words = count + self.padding if x.axes or x.op in _ARRAYS else 1
             if words > 1:
                 self.starts[x] = self.size = -(-self.size // 8) * 8
             self.size += -(-words // 8) if stored_kind(x) == "i8" else words
@@ -60,7 +62,7 @@ class Emitter:
     def __init__(self, point: Expr, results: Expr, lanes: int) -> None:
         self.code = Function("body", ["ptr", "ptr"])
         self.lanes = lanes
-        self.data, self.work = Layout(lanes), Layout(lanes)
+        self.data, self.work = Layout(lanes * _WIDEST), Layout(lanes * _WIDEST)
         self.work.place(point)
         self.work.place(results)
         self.exact = compared_exactly([results])
@@ -143,7 +145,10 @@ class _LoopEmitter:
         self.code = outer.code
         self.loop = loop
         self.axis = loop.axes[-1]
-        self.lanes = outer.lanes
+        # A loop that does little else would wait on its running sum, so it takes several vectors at a time.
+        light = len(loop.body) + len(loop.tasks) <= _LIGHT and self.axis.length >= _HOT
+        light = light and all(x.op in ARITHMETIC for x in loop.body)
+        self.lanes = outer.lanes * (_WIDEST if light else 1)
         self.hot = volume(loop.axes) >= _HOT
         self.instructions = Instructions(MOST_INLINED if self.hot else 0)
         self.values: dict[Expr, Value] = {}
@@ -155,7 +160,7 @@ class _LoopEmitter:
         code, length, zero = self.code, self.axis.length, self.code.integer(0)
         self._before()
         folded = [task.value for task in self.loop.tasks if task.kind == "reduce" and self.axis in task.value.attr[1]]
-        carried = [code.literal(_IDENTITY[x.attr[0]], lanes=self.lanes) for x in folded]
+        carried = [code.literal(IDENTITY[x.attr[0]], lanes=self.lanes) for x in folded]
         blocked = length > 2 * _BLOCK
         with ExitStack() as outer:
             start, stop = zero, code.integer(length)
@@ -244,7 +249,7 @@ class _LoopEmitter:
         kind, along = x.attr
         cell = self.outer.buffer(x).offset(self._own_position(x.axes))
         first = self._linear(0, [(axis, 1) for axis in along]).equals(0)
-        value = ARITHMETIC[kind](first.select(_IDENTITY[kind], cell.load(lanes=value.lanes)), value)
+        value = ARITHMETIC[kind](first.select(IDENTITY[kind], cell.load(lanes=value.lanes)), value)
         if value.lanes > 1:
             self._store(cell, value)
         else:

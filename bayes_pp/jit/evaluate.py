@@ -113,7 +113,7 @@ def _compute(x: Expr, values: dict[Expr, Any], data: Sequence[np.ndarray]) -> An
         case "data":
             return data[x.attr[1]].reshape(-1)
         case "table" | "perform":
-            return np.reshape(x.attr[1](*(values[arg] for arg in x.args)), -1)
+            return np.reshape(x.attr[1](*(values[arg] for arg in x.args)), x.attr[0])
         case "array":
             known = {value: _numbers(value, values) for value in x.args[::2]}
             return _assemble(x, {address: values[address] for address in x.args[1::2]} | known)

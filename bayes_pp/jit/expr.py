@@ -9,6 +9,7 @@ positions are rearranged. Equal expressions are one object, so comparing them is
     perform, routine         an array made from arrays, by Python at bind time or by machine code
     load                     an array's element
     reduce                   a sum, maximum or product along some axes
+    spread, index            a value at every position of more axes; "index" is stored as an integer
     anything else            elementwise, as listed in `evaluate.FUNCTIONS`
 """
 
@@ -150,9 +151,9 @@ def volume(axes: Axes) -> int:
     return prod(axis.length for axis in axes)
 
 
-def array(size: int, mode: str, terms: Iterable[tuple[Expr, Expr]]) -> Expr:
+def array(size: int, mode: str, terms: Iterable[tuple[Expr, Expr]], level: int = CONSTANT) -> Expr:
     """An array of (value, address) terms. In "set" mode they must cover each element once."""
-    return node("array", tuple(part for term in terms for part in term), (size, mode), ())
+    return node("array", tuple(part for term in terms for part in term), (size, mode), (), level)
 
 
 def terms_of(x: Expr) -> list[tuple[Expr, Expr]]:

@@ -8,6 +8,8 @@ import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import clone_replace
@@ -60,6 +62,13 @@ def _with_clamped_indices(point: Variable, outputs: list[Variable]) -> list[Vari
         if any(new is not old for new, old in zip(inputs, node.inputs, strict=True)):
             rebuilt.update(zip(node.outputs, node.clone_with_new_inputs(inputs).outputs, strict=True))
     return [rebuilt.get(x, x) for x in outputs]
+
+
+def _inlined(outputs: Sequence[Variable]) -> list[Variable]:
+    """Without graphs inside ops, which would be compiled when first performed."""
+    graph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
+    dfs_rewriter(node_rewriter([OpFromGraph])(lambda _, node: inline_ofg_node(node))).rewrite(graph)
+    return list(graph.outputs)
 
 
 def _evaluate(outputs: Sequence[Variable], given: dict[Variable, Any]) -> list[Any]:
@@ -123,10 +132,11 @@ def through_numba(point: Variable, data: Sequence[Variable], outputs: Sequence[V
         compiled = _c_function(function.vm.jit_fn, dim)
     sizes = FunctionGraph([point, *data], [pt.as_tensor(x).shape for x in outputs], clone=True, copy_inputs=False)
     lengths = rewrite_graph(sizes, include=("ShapeOpt", "canonicalize")).outputs
+    at_bind = _inlined([*hoisted, *lengths])
 
     def pack(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, Shapes]:
         given = dict(zip(data, arrays, strict=True)) | {point: np.zeros(dim)}
-        values = _evaluate([*hoisted, *lengths], given)
+        values = _evaluate(at_bind, given)
         shapes = [tuple(map(int, shape)) for shape in values[len(hoisted) :]]
         values = values[: len(hoisted)]
         head = [0, sum(np.prod(shape) for shape in shapes), *(n for value in values for n in np.shape(value))]

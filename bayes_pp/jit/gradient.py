@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from bayes_pp.jit.algebra import add, apply, combine, div, exp, load, mul, neg, reduce_along, sub, switch
 from bayes_pp.jit.expr import (
@@ -45,12 +46,40 @@ def _beta_density(y: Expr, a: Expr, b: Expr, x: Expr) -> Expr:
     return exp(sub(add(_log_power(x, sub(a, 1)), _log_power(sub(1, x), sub(b, 1))), log_beta))
 
 
+def _tail_slope(tail: Callable[[Expr], Expr], shape: Expr) -> Expr:
+    """The derivative of an incomplete gamma or beta function by a shape, which has no closed form.
+
+    The logarithm of the smaller tail is so smooth that five-point differences give about ten digits.
+    """
+    step = mul(1e-3, apply("minimum", shape, apply("sqrt", shape)))
+    near, far = (apply("log", div(tail(add(shape, mul(k, step))), tail(sub(shape, mul(k, step))))) for k in (1, 2))
+    slope = mul(tail(shape), div(sub(mul(8, near), far), mul(12, step)))
+    return switch(apply("lt", tail(shape), 1e-305), 0, slope)
+
+
+def _gamma_by_shape(y: Expr, shape: Expr, x: Expr) -> Expr:
+    lower = apply("lt", apply("gammainc", shape, x), 0.5)
+    slope = _tail_slope(lambda a: switch(lower, apply("gammainc", a, x), apply("gammaincc", a, x)), shape)
+    return switch(lower, slope, neg(slope))
+
+
+def _beta_by_shape(y: Expr, a: Expr, b: Expr, x: Expr, first: bool) -> Expr:
+    lower = apply("lt", y, 0.5)
+
+    def tail(shape: Expr) -> Expr:
+        left, right = (shape, b) if first else (a, shape)
+        return apply("betainc", switch(lower, left, right), switch(lower, right, left), switch(lower, x, sub(1, x)))
+
+    slope = _tail_slope(tail, a if first else b)
+    return switch(lower, slope, neg(slope))
+
+
 def _power_slope(y: Expr, x: Expr, power: Expr) -> Expr:
     return apply("chain", power, apply("pow", x, sub(power, 1)))
 
 
 # The derivative by each argument, given the result `y` and the arguments.
-_SLOPES: dict[str, tuple[Callable[..., Expr] | None, ...]] = {
+_SLOPES: dict[str, tuple[Callable[..., Expr], ...]] = {
     "mul": (lambda y, a, b: b, lambda y, a, b: a),
     "pow": (_power_slope, lambda y, x, power: _log_power(x, y)),
     "fmod": (lambda y, a, b: const(1), lambda y, a, b: neg(apply("trunc", div(a, b)))),
@@ -84,9 +113,9 @@ _SLOPES: dict[str, tuple[Callable[..., Expr] | None, ...]] = {
     "erfc": (lambda y, x: mul(-_TWO_OVER_ROOT_PI, exp(neg(_square(x)))),),
     "erfcx": (lambda y, x: sub(mul(mul(2, x), y), _TWO_OVER_ROOT_PI),),
     "i0e": (lambda y, x: sub(apply("i1e", x), mul(apply("sign", x), y)),),
-    "gammainc": (None, _gamma_density),
-    "gammaincc": (None, lambda y, shape, x: neg(_gamma_density(y, shape, x))),
-    "betainc": (None, None, _beta_density),
+    "gammainc": (_gamma_by_shape, _gamma_density),
+    "gammaincc": (lambda *args: neg(_gamma_by_shape(*args)), lambda *args: neg(_gamma_density(*args))),
+    "betainc": (partial(_beta_by_shape, first=True), partial(_beta_by_shape, first=False), _beta_density),
 }
 
 
@@ -114,10 +143,9 @@ def _pull_back(y: Expr, position: int, cotangent: Expr) -> Expr:
         case "reduce":
             # `tensor.product_of` keeps zeros out of these factors.
             return apply("chain", cotangent, div(y, y.args[0]))
-    slope = _SLOPES[y.op][position] if y.op in _SLOPES else None
-    if slope is None:
-        raise UnsupportedError(f"the derivative of {y.op} by its argument {position + 1}")
-    return apply("chain", cotangent, slope(y, *y.args))
+    if y.op not in _SLOPES:
+        raise UnsupportedError(f"the derivative of {y.op}")
+    return apply("chain", cotangent, _SLOPES[y.op][position](y, *y.args))
 
 
 def _fatal_checks(value: Expr) -> list[Expr]:

@@ -9,7 +9,11 @@ from bayes_pp.jit.expr import Axes, Expr, array, const, is_const, once_per_graph
 
 def log(x: Expr) -> Expr:
     """The logarithm of `x`."""
-    return _simplified_log(x) or apply("log", x)
+    try:
+        return _simplified_log(x) or apply("log", x)
+    except RecursionError:
+        # A chain of hundreds of sums and products is left as it was written.
+        return apply("log", x)
 
 
 def log1p(x: Expr) -> Expr:

@@ -8,7 +8,7 @@ from pytensor.graph.basic import Variable
 from bayes_pp.jit.algebra import load, switch
 from bayes_pp.jit.emit import Emitter, Layout, stored_count, stored_kind
 from bayes_pp.jit.evaluate import evaluate
-from bayes_pp.jit.expr import POINT, const, fresh_graph, node
+from bayes_pp.jit.expr import POINT, array, const, fresh_graph
 from bayes_pp.jit.gradient import differentiate
 from bayes_pp.jit.machine import MachineCode, Target
 from bayes_pp.jit.program import Program, aligned_zeros
@@ -31,7 +31,7 @@ def write_body(
         for tensor in tensors:
             terms += tensor.terms(row_major(tensor.shape), count) if tensor.size else []
             count += tensor.size
-        results = node("array", tuple(part for term in terms for part in term), (count, "set"), (), POINT)
+        results = array(count, "set", terms, POINT)
         return Emitter(source, results, lanes), [tensor.shape for tensor in tensors]
 
 

@@ -119,9 +119,7 @@ def _reduce(node: Apply, x: Tensor) -> Tensor:
     name = type(node.op.scalar_op).__name__
     if name not in _FOLDS or (name in ("AND", "OR") and node.outputs[0].type.dtype != "bool"):
         raise UnsupportedError(str(node.op))
-    result = reduce_dims(x, _dims(node, x), _FOLDS[name])
-    initial = getattr(node.op, "initial", None)
-    return result if initial is None else elementwise(lambda value: _FOLDS[name]([value, const(initial)], ()), result)
+    return reduce_dims(x, _dims(node, x), _FOLDS[name])
 
 
 def _softmax(node: Apply, x: Tensor, logarithm: bool) -> Tensor:

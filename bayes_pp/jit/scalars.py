@@ -31,6 +31,10 @@ def _folded(op: str, *args: Expr) -> Expr:
     return reduce(partial(apply, op), args)
 
 
+def _on_flags(op: str, *args: Expr) -> Expr:
+    return _folded(op, *map(truth, args))
+
+
 def _modulo(a: Expr, b: Expr) -> Expr:
     rest = apply("fmod", a, b)
     return switch(apply("lt", mul(apply("sign", rest), b), 0), add(rest, b), rest)
@@ -63,12 +67,12 @@ _ARITHMETIC: dict[str, Callable[..., Expr]] = {
     "I0": lambda x: mul(apply("i0e", x), exp(apply("abs", x))),
 }
 _LOGIC: dict[str, Callable[..., Expr]] = {
-    "AND": lambda *args: _folded("and", *map(truth, args)),
-    "OR": lambda *args: _folded("or", *map(truth, args)),
+    "AND": partial(_on_flags, "and"),
+    "OR": partial(_on_flags, "or"),
     "XOR": lambda a, b: apply("ne", a, b),
     "Invert": lambda x: apply("not", truth(x)),
 }
-_LOGIC |= {"Add": _LOGIC["OR"], "Mul": _LOGIC["AND"], "Cast": truth}
+_LOGIC.update(Add=_LOGIC["OR"], Mul=_LOGIC["AND"], Cast=truth)
 
 
 def scalar_function(op: Any, inputs: list[str], output: str) -> Callable[..., Expr]:

@@ -9,6 +9,9 @@ from dataclasses import dataclass, field
 
 from bayes_pp.jit.expr import POINT, Axes, Expr, ancestors, linear_form, node, terms_of, volume
 
+# Bounds that an error in the last bit cannot cross.
+_EDGES = (0.0, float("inf"), -float("inf"))
+
 
 @dataclass(frozen=True, eq=False)
 class Task:
@@ -171,6 +174,3 @@ def compared_exactly(roots: Sequence[Expr]) -> set[Expr]:
         return x.args if x.level == POINT else ()
 
     return set(ancestors(filter(sensitive, ancestors(roots, follow)), follow))
-
-
-_EDGES = (0.0, float("inf"), -float("inf"))

@@ -21,6 +21,8 @@ _DEEPEST_VIEW = 40
 def perform(apply: Apply, values: Sequence[Any]) -> list[Any]:
     """Run an op's own Python implementation."""
     storage: list[list[Any]] = [[None] for _ in apply.outputs]
+    # Left to itself, Blockwise would compile its core op.
+    apply.op.prepare_node(apply, None, None, "py")
     with np.errstate(all="ignore"):
         apply.op.perform(apply, list(values), storage)
     return [cell[0] for cell in storage]
