@@ -178,6 +178,9 @@ class Function:
     def clear(self, target: Value, count: Value) -> None:
         self.run("llvm.memset.p0.i64", target, self.literal(0, "i8"), count * 8, self.literal(0, "i1"))
 
+    def prefetch(self, cell: Value) -> None:
+        self.run("llvm.prefetch.p0", cell, *(self.literal(option, "i32") for option in (0, 3, 1)))
+
     def _label(self) -> str:
         self._count += 1
         return f"b{self._count}"

@@ -23,6 +23,9 @@ _LIGHT = 3
 _WIDEST = 4
 # Long sums are taken block by block, which bounds their rounding error and keeps a block in the cache.
 _BLOCK = 4096
+# The processor cannot follow this many long columns by itself, so they are asked for `_AHEAD` elements early.
+_MANY_COLUMNS = 8
+_AHEAD = 128
 
 
 def stored_kind(x: Expr) -> str:
@@ -211,6 +214,10 @@ class _LoopEmitter:
                 self.values[x] = as_number(self._value(x.args[0])) * reciprocal * scale
             else:
                 self.values[x] = self.instructions.write(x.op, [self._value(arg) for arg in x.args])
+        columns = [x for x in self.values if x.level < POINT and x.axes == self.loop.axes and x.op not in BOOLEAN]
+        if self.axis.length > 2 * _BLOCK and len(columns) >= _MANY_COLUMNS:
+            for x in columns:
+                self.code.prefetch(self.outer.buffer(x).offset(self._own_position(x.axes)).offset(_AHEAD))
         for x in self.loop.kept:
             value = self._value(x) if x.op == "index" else as_number(self._value(x))
             if x.op == "index" and self.mask:

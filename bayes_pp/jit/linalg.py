@@ -33,6 +33,8 @@ from bayes_pp.jit.tensor import (
 
 _SMALLEST_FOR_BLAS = 17
 _LARGEST_UNROLLED_SOLVE = 8
+_BEYOND_CACHE = 1_000_000
+_MOST_UNROLLED_COLUMNS = 48
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,11 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     def term(index: Index) -> Expr:
         return mul(a.broadcast_at(index[:-1]), b.broadcast_at(index[:-3] + index[-2:]))
 
-    return reduce_dims(Tensor((*batch, rows, inner, columns), term), [len(batch) + 1], total)
+    products = Tensor((*batch, rows, inner, columns), term)
+    if products.size == rows * inner >= _BEYOND_CACHE and inner <= _MOST_UNROLLED_COLUMNS:
+        # Value and gradient then share one pass over the matrix.
+        products.pattern = (*pattern_of((*batch, rows)), None, None)
+    return reduce_dims(products, [len(batch) + 1], total)
 
 
 def cumsum(x: Tensor, dim: int) -> Tensor:

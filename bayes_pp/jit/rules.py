@@ -173,6 +173,20 @@ def _reshape(node: Apply, x: Tensor, shape: Tensor) -> Tensor:
     return reshape(x, tuple(x.size // rest if length == -1 else length for length in lengths))
 
 
+def _join_dims(node: Apply, x: Tensor) -> Tensor:
+    start, stop = node.op.start_axis, node.op.start_axis + node.op.n_axes
+    return reshape(x, (*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:]))
+
+
+def _split_dims(node: Apply, x: Tensor, lengths: Tensor) -> Tensor:
+    return reshape(x, (*x.shape[: node.op.axis], *_integers(lengths), *x.shape[node.op.axis + 1 :]))
+
+
+def _repeat(node: Apply, x: Tensor, repeats: Tensor) -> Tensor:
+    positions = np.repeat(np.arange(x.shape[node.op.axis]), _integers(repeats))
+    return indexing.take(x, [*[slice(None)] * node.op.axis, constant_tensor(positions)])
+
+
 def _split(node: Apply, x: Tensor, sizes: Tensor) -> list[Tensor]:
     ends = [0, *accumulate(_integers(sizes))]
     before = [slice(None)] * (node.op.axis % len(x.shape))
@@ -234,6 +248,9 @@ _RULES: dict[str, Rule] = {
     "CheckAndRaise": _check,
     "DimShuffle": lambda node, x: shuffle(x, node.op.new_order),
     "Reshape": _reshape,
+    "JoinDims": _join_dims,
+    "SplitDims": _split_dims,
+    "Repeat": _repeat,
     "Shape": lambda node, x: _stack([filled((), const(length)) for length in x.shape]),
     "Shape_i": lambda node, x: filled((), const(x.shape[node.op.i])),
     "Alloc": lambda node, x, *shape: Tensor(_lengths(shape), x.broadcast_at),

@@ -30,6 +30,8 @@ OPERATIONS = {
     "logsumexp": lambda g, r, x: pt.logsumexp(x, axis=0) + pt.log(pt.exp(x).sum(1))[:, None] + pt.logsumexp(x),
     "slices": lambda g, r, x: pt.sin(x)[::-1, ::2] * x[-1, ::2] + x[1:].sum() + x[:, :0].sum(),
     "reshape": lambda g, r, x: pt.sin(x).T.reshape(x.shape) * x + x.T.ravel()[::3].sum(),
+    "regroup": lambda g, r, x: pt.split_dims(pt.join_dims(pt.sin(x).T, 0, 2), shape=x.type.shape, axis=0),
+    "repeat": lambda g, r, x: pt.repeat(pt.repeat(x, 2, axis=0), 1 + np.arange(x.type.shape[1]) % 3, axis=1),
     "gathers": lambda g, r, x: pt.sin(x)[rows(g, r, x)][:, columns(g, r, x, (2, 3))],
     "pairs": lambda g, r, x: pt.sin(x)[rows(g, r, x, 41), columns(g, r, x, 41)],
     "apart": lambda g, r, x: pt.stack([x, x**2], axis=1)[rows(g, r, x), :, columns(g, r, x)],
@@ -134,6 +136,33 @@ def test_loops_that_run_in_blocks(graph_of, rng, width):
     scaled = pt.tanh(graph.data(rng.normal(size=(9001, width))) * graph.point[:width])
     eta = scaled.sum(1) + graph.point[width:][graph.data(np.sort(rng.integers(50, size=9001)))]
     graph.check(pt.logsumexp(scaled * eta[:, None], axis=0) + eta.max(), rng.normal(size=width + 50))
+
+
+def test_a_matrix_too_large_for_the_cache(graph_of, rng):
+    graph = graph_of(20)
+    eta = graph.data(rng.normal(size=(50_001, 20))) @ graph.point
+    graph.check_gradient(pt.softplus(eta).sum(), rng.normal(size=20))
+
+
+CORNERS = {
+    "constant": lambda g, x: pt.as_tensor(np.arange(3.0)),
+    "integer data": lambda g, x: 2 * g.data(np.arange(5)),
+    "one index from data": lambda g, x: pt.exp(x.reshape((2, 20)))[g.data(np.int64(-1))],
+    "indices from the point": lambda g, x: x[abs(x).astype("int64")].inc(pt.sin(x)[abs(3 * x).astype("int64")]),
+    "one index many times": lambda g, x: x[pt.alloc(g.data(np.int64(2)), 20)].inc(x[:20]),
+    "mask": lambda g, x: x[np.arange(40) % 3 == 0],
+    "triangle": lambda g, x: pt.zeros((8, 8))[np.tril_indices(8)].set(x[:36]),
+    "counts of data": lambda g, x: x * pt.zeros(40)[g.data(np.arange(90) % 7)].inc(1.0),
+    "many small factors": lambda g, x: pt.linalg.cholesky(pt.eye(3) * pt.exp(x)[:, None, None] + 1),
+    "unit diagonal": lambda g, x: pt.linalg.solve_triangular(x[:36].reshape((6, 6)), x[:6], unit_diagonal=True),
+    "empty sides": lambda g, x: (g.data(np.zeros((0, 40))) * x).sum(0) + g.data(np.zeros((40, 0))) @ x[:0],
+}
+
+
+@pytest.mark.parametrize("name", CORNERS)
+def test_corners_match_pytensor(graph_of, rng, name):
+    graph = graph_of(40)
+    graph.check(CORNERS[name](graph, graph.point), rng.normal(size=40))
 
 
 def test_empty_arrays(graph_of):
