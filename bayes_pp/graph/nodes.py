@@ -118,7 +118,7 @@ def cores(op: str, detail: Any, count: int) -> tuple[int, ...] | None:
     """For an operation that broadcasts: how many last axes of each argument it consumes."""
     if op in ELEMENTWISE:
         return (0,) * count
-    if op in DENSITIES:
+    if op in DENSITIES or op == "call":
         return detail.cores
     return LINEAR_ALGEBRA[op].cores if op in LINEAR_ALGEBRA else None
 
@@ -130,7 +130,7 @@ def _shape(op: str, detail: Any, args: tuple[Node, ...]) -> Shape:
         batch = np.broadcast_shapes(*outer) if len(outer) > 1 else next(iter(outer), ())
         if op in LINEAR_ALGEBRA:
             return batch + LINEAR_ALGEBRA[op].result(*(arg.shape[-c:] for arg, c in zip(args, core, strict=True)))
-        return batch
+        return batch + detail.shape if op == "call" else batch
     match op:
         case "reshape" | "broadcast":
             return detail

@@ -115,6 +115,17 @@ LINEAR_ALGEBRA = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class Routine:
+    """The detail of a "call": NumPy code that broadcasts as a `Linear` does. No bound model holds one."""
+
+    compute: Callable[..., Array]
+    cores: tuple[int, ...]
+    shape: Shape = ()
+    cost: float = 1
+    """Of one result, in elementwise operations."""
+
+
 def _logsumexp(x: Array, axis: int, keepdims: bool = False) -> Array:
     top = np.max(x, axis=axis, keepdims=True)
     top = np.where(np.isfinite(top), top, 0)
@@ -159,6 +170,8 @@ def compute(op: str, detail: Any, *arrays: Array) -> Array:
         result = STRUCTURAL[op](detail, *arrays)
     elif op in LINEAR_ALGEBRA:
         result = LINEAR_ALGEBRA[op].compute(*arrays)
+    elif op == "call":
+        result = detail.compute(*arrays)
     elif op in DENSITIES:
         result = detail.evaluate(op, *arrays)
     else:

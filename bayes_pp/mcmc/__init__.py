@@ -1,0 +1,1 @@
+"""From a bound model to draws, through PyMC's densities and nutpie's NUTS. Never imports `exact`."""

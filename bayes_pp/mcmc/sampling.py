@@ -1,0 +1,143 @@
+"""Draw, judge the draws and, within a budget, mend what more or smaller steps can mend."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from bayes_pp import limits
+from bayes_pp.checks.diagnostics import MIN_ESS, Diagnostics, diagnose
+from bayes_pp.checks.statistics import Statistics, measure
+from bayes_pp.graph import Array
+from bayes_pp.mcmc.samplers import Batch, Direct, Nuts, Sampler
+from bayes_pp.mcmc.settings import Settings
+from bayes_pp.mcmc.summation import TooManyStatesError
+from bayes_pp.mcmc.target import coordinates_of, target_of
+from bayes_pp.model.bound import BoundModel
+from bayes_pp.model.draws import Draws, Layout
+
+FIRST_DRAWS = 1000
+MOST_DRAWS = 16_000
+_MOST_WORK = 3e11
+"""Operations spent on mending, beyond as much again as the first attempt took: a minute or two."""
+_APART = 1.1
+"""An R-hat that says the chains are in different places."""
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    draws: Draws
+    sample_stats: dict[str, Array]
+    statistics: Statistics
+    diagnostics: Diagnostics
+    notes: tuple[str, ...]
+
+
+@lru_cache(maxsize=1)
+def _blas(loaded_modules: int) -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def numerics() -> Iterator[None]:
+    """BLAS's own threads would fight the chains for the cores; and far-out trial points overflow by design."""
+    with _blas_lock:
+        _blas_limits.append(None if _blas_limits else _blas(len(sys.modules)).limit(limits=1, user_api="blas"))
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        with _blas_lock:
+            if first := _blas_limits.pop():
+                first.restore_original_limits()
+
+
+def _sampler(bound: BoundModel, layout: Layout, settings: Settings, cores: int, progress: bool) -> Sampler:
+    rng = np.random.default_rng(settings.seed)
+    coordinates = coordinates_of(bound, settings.plain)
+    discrete = [variable for variable in bound.unknowns.values() if variable.law.discrete]
+    if unbounded := [variable.name for variable in discrete if variable.states is None]:
+        why = f"Not summed out, having no upper bound: {', '.join(unbounded)}."
+    elif discrete and coordinates.pieces and settings.plain:
+        why = "Nothing is summed out, since plain=True."
+    else:
+        try:
+            target = target_of(coordinates, settings.plain)
+        except TooManyStatesError as error:
+            why = f"Not summed out, having too many joint states: {error}."
+        else:
+            if coordinates.pieces:
+                return Nuts(target, layout, settings, rng, cores, progress)
+            return Direct(target, layout, settings, rng)
+    from bayes_pp.mcmc.compound import Compound
+
+    return Compound(coordinates_of(bound, plain=False, with_layers=False), why, settings, rng, progress)
+
+
+def judge(draws: Draws, sample_stats: dict[str, Array], cores: int) -> tuple[Statistics, Diagnostics]:
+    layout, statistics = draws.layout, measure(draws.rows, cores)
+    return statistics, diagnose(
+        layout.names, statistics, sample_stats, discrete=layout.discrete, derived=layout.derived
+    )
+
+
+def sample(bound: BoundModel, settings: Settings, cores: int, progress: bool) -> Sampled:
+    layout = Layout(bound)
+    layout.empty(settings.chains, settings.draws or FIRST_DRAWS)  # refuses too much before any work
+    with numerics():
+        sampler = _sampler(bound, layout, settings, cores, progress)
+        length = settings.draws or FIRST_DRAWS
+        notes = [*sampler.notes, f"{settings.chains} × {length:,} draws {sampler.describe()}."]
+        kept = last = sampler.advance(length)
+        allowance = _MOST_WORK + last.work
+        while True:
+            statistics, diagnostics = judge(Draws(layout, kept.table), kept.statistics, cores)
+            if (
+                diagnostics.ok
+                or settings.draws
+                or settings.plain
+                or allowance < last.work / last.table.shape[1] * FIRST_DRAWS
+            ):
+                break
+            # Chains that are apart are never restarted: that would favour the runs in which they all lose a mode.
+            if diagnostics.divergences and not diagnostics.max_r_hat > _APART and (how := sampler.take_smaller_steps()):
+                notes.append(
+                    f"After {diagnostics.divergences:,} divergences, began again with {how}: {sampler.describe()}."
+                )
+                kept = last = sampler.advance(FIRST_DRAWS)
+            elif more := _shortfall(diagnostics, kept, allowance):
+                found = f"R-hat {diagnostics.max_r_hat:.3f} and ESS {min(diagnostics.min_ess_bulk, diagnostics.min_ess_tail):.0f}"
+                notes.append(f"At {found}, lengthened the same chains to {kept.table.shape[1] + more:,} draws each.")
+                last = sampler.advance(more)
+                statistics_so_far = {
+                    name: np.hstack([kept.statistics[name], last.statistics[name]]) for name in last.statistics
+                }
+                kept = Batch(np.concatenate([kept.table, last.table], axis=1), statistics_so_far, kept.work + last.work)
+            else:
+                break
+            allowance -= last.work
+    for problem in sampler.problems:
+        diagnostics = diagnostics.with_problem(problem)
+    return Sampled(Draws(layout, kept.table), kept.statistics, statistics, diagnostics, tuple(notes))
+
+
+def _shortfall(diagnostics: Diagnostics, kept: Batch, allowance: float) -> int:
+    """How many more draws of each chain to take."""
+    chains, length, width = kept.table.shape
+    if not diagnostics.kinds & {"ess", "r_hat"} or "non_finite" in diagnostics.kinds:
+        return 0
+    if not diagnostics.max_r_hat <= _APART and chains > 1 and length >= 4 * FIRST_DRAWS:
+        return 0
+    least = np.nan_to_num(min(diagnostics.min_ess_bulk, diagnostics.min_ess_tail), nan=MIN_ESS)
+    wanted = length * np.clip(1.5 * MIN_ESS / max(least, 1) - 1, 1, 3)
+    room = min(MOST_DRAWS, limits.RESULT_BYTES // (32 * chains * width)) - length
+    return max(0, int(min(wanted, room, allowance / max(kept.work, 1) * length)) // FIRST_DRAWS * FIRST_DRAWS)

@@ -1,0 +1,158 @@
+"""Before sampling: where the posterior is, what its layers know, and its shape there."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayes_pp import graph as g
+from bayes_pp.graph import Array
+from bayes_pp.mcmc.climbing import climb
+from bayes_pp.mcmc.frames import Frame, Surface, find_steps, framed, probes_for, whiten
+from bayes_pp.mcmc.lowering import POINT, Compiled, compiled
+from bayes_pp.mcmc.target import Piece, Target, Values
+
+_ROUNDS = 12
+_FARTHEST_LOG = 300
+_SETTLED = 0.02
+"""A gain in log density that no sampler would notice."""
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    frame: Frame
+    """Centred on it."""
+    height: float
+    collapsed: bool
+    """Whether the climb ended only because floating point did."""
+
+    @property
+    def log_mass(self) -> float:
+        """By Laplace's approximation, up to a constant."""
+        return self.height + self.frame.log_volume
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A target, compiled, with settings for its layers."""
+
+    target: Target
+    code: Compiled
+    settings: Values
+    rng: np.random.Generator
+    nudged: Compiled | None
+
+    @staticmethod
+    def of(target: Target, rng: np.random.Generator) -> Survey:
+        coordinates = target.coordinates
+        code = compiled([target.log_density(framed(target.point, coordinates.shared))], coordinates.size, gradient=True)
+        return Survey(target, code, coordinates.uninformed(), rng, _nudged(target) if coordinates.layers else None)
+
+    def unit_frame(self, point: Array) -> Frame:
+        return Frame.of(point, np.ones(len(point)), self.target.coordinates.shared)
+
+    @cached_property
+    def surface(self) -> Surface:
+        return Surface(
+            self.code.bind(self.settings | self.unit_frame(np.zeros(self.target.coordinates.size)).settings())
+        )
+
+    @cached_property
+    def probes(self) -> Array:
+        coordinates = self.target.coordinates
+        blocks = [
+            block
+            for piece in coordinates.pieces
+            if piece.start >= coordinates.shared
+            for block in _blocks(piece, piece.start)
+        ]
+        return probes_for([*np.arange(coordinates.shared)[:, None], *blocks], coordinates.size, self.rng)
+
+    def shape_at(self, points: Array, steps: Array, reach: float = 0.5, rounds: int = 4) -> tuple[Frame, Array]:
+        """A frame for the curvature averaged over these points, and each coordinate's width given the others."""
+        slopes = self.surface.around(points)
+        steps = find_steps(slopes, self.probes, steps)[0]
+        frame = Frame.of(points.mean(axis=0), steps, self.target.coordinates.shared)
+        for _ in range(rounds):
+            frame, change = whiten(slopes, frame, reach)
+            if change < 1:
+                break
+        return frame, steps
+
+    def informed(self, points: Array) -> tuple[Survey, Array]:
+        """With layers set for what the data say of them near these points; and those points in the new coordinates."""
+        if self.nudged is None:
+            return self, points
+        coordinates, count = self.target.coordinates, len(points)
+        layers, values = coordinates.layers, coordinates.constrain(points, self.settings)
+        starts = np.cumsum([0, *(piece.z.size for piece in layers)])
+
+        def flat(part: str) -> Array:
+            nodes = [
+                g.broadcast(piece.noise if part == "noise" else getattr(piece.layer, part), piece.z.shape)
+                for piece in layers
+            ]
+            return np.hstack([a.reshape(count, -1) for a in coordinates.evaluate(nodes, values, self.settings, count)])
+
+        natural, spread, variance = (
+            flat("natural"),
+            np.median(flat("spread"), axis=0),
+            1 / np.mean(flat("noise") ** -2, axis=0),
+        )
+        surface = Surface(self.nudged.bind(self.settings))
+        slopes = surface.around(np.hstack([points, np.zeros(natural.shape)]), slice(coordinates.size, None))
+        blocks = [block for piece, start in zip(layers, starts, strict=False) for block in _blocks(piece, start)]
+        known = np.concatenate([self.settings[piece.settings[0]].ravel() for piece in layers]) / variance
+        floor = spread**-2
+        information = np.maximum(
+            find_steps(slopes, probes_for(blocks, starts[-1], self.rng), (known + floor) ** -0.5, floor)[1], 0
+        )
+        pull = information * natural.mean(axis=0) + np.where(information > 0, slopes(np.zeros((1, starts[-1])))[0], 0)
+        settings = {
+            name: np.nan_to_num(setting * variance)[start : start + piece.z.size].reshape(piece.z.shape)
+            for piece, start in zip(layers, starts, strict=False)
+            for name, setting in zip(piece.settings, (information, pull), strict=True)
+        }
+        survey, moved = replace(self, settings=settings), coordinates.unconstrain(values, settings, count)
+        return (survey, moved) if np.isfinite(survey.surface(moved)[0]).all() else (self, points)
+
+    def locate(self, start: Array, inform: bool = False) -> tuple[Survey, Peak]:
+        """Climb to a peak, rescaling on the way so that no scale or correlation can stall it."""
+        survey, point, steps = self, start[None], np.ones(len(start))
+        for attempt in range(_ROUNDS):
+            if inform:
+                survey, point = survey.informed(point)
+            before = survey.surface(point)[0]
+            frame, steps = survey.shape_at(point, steps, reach=1e-2, rounds=1 + bool(attempt))
+            point, (height,) = climb(survey.surface, frame, point, 40 + 20 * attempt, 1e-6)
+            if (collapsed := survey.is_collapsed(point[0], steps)) or height - before[0] < _SETTLED * (1 + 4 * inform):
+                break
+        if not collapsed:
+            frame = survey.shape_at(point, steps)[0]
+        return survey, Peak(replace(frame, shift=point[0]), float(height), collapsed)
+
+    def is_collapsed(self, point: Array, steps: Array) -> bool:
+        logs = [
+            point[piece.place] for piece in self.target.coordinates.pieces if piece.transform.kind in ("above", "below")
+        ]
+        return bool((steps < 2e-15 * np.abs(point)).any()) or any((np.abs(log) > _FARTHEST_LOG).any() for log in logs)
+
+
+def _blocks(piece: Piece, start: int) -> list[Array]:
+    """Coordinates that seldom share a row: the groups of one component."""
+    places = start + np.arange(piece.z.size).reshape(
+        -1, piece.z.shape[-1] if piece.z.ndim > 1 and piece.z.shape[-1] <= 8 else 1
+    )
+    return list(places.T)
+
+
+def _nudged(target: Target) -> Compiled:
+    size = start = target.coordinates.size
+    point = g.unknown(POINT, (size + sum(piece.z.size for piece in target.coordinates.layers),))
+    nudges = {}
+    for piece in target.coordinates.layers:
+        nudges[piece.name] = g.reshape(g.part(point, start, start + piece.z.size), piece.z.shape)
+        start += piece.z.size
+    return compiled([target.log_density(g.part(point, 0, size), nudges)], point.size, gradient=True)

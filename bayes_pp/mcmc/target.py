@@ -1,0 +1,226 @@
+"""The density that NUTS follows: the model as written, after exact sums and changes of variables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from graphlib import TopologicalSorter
+from math import prod
+
+import numpy as np
+
+from bayes_pp import graph as g
+from bayes_pp.graph import Array, Node
+from bayes_pp.graph.structure import split_product
+from bayes_pp.mcmc.layers import Layer, Settings, layer_of
+from bayes_pp.mcmc.lowering import POINT
+from bayes_pp.mcmc.reduction import Reduced, reduce
+from bayes_pp.mcmc.summation import Choice, sum_out
+from bayes_pp.mcmc.supports import Ends, Supports, find_supports, own_ends, reaches
+from bayes_pp.mcmc.transforms import Transform, transform_of
+from bayes_pp.model.bound import BoundModel, Factor, Variable, log_total
+
+_ALWAYS_DENSE = 64
+_MOST_SHARED = 300
+
+type Values = dict[str, Array]
+"""Arrays by name, each with the points along its first axis."""
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """One continuous unknown, and its part of the sampler's point. Its nodes speak of z and of other unknowns."""
+
+    variable: Variable
+    transform: Transform
+    z: Node
+    layer: Layer | None
+    noise: Node
+    """The sd of the observations under a layer, if they share one. The layer's settings are in units of it."""
+    start: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.variable.name
+
+    @property
+    def place(self) -> slice:
+        return slice(self.start, self.start + self.z.size)
+
+    @property
+    def settings(self) -> tuple[str, str]:
+        return f"~information {self.name}", f"~pull {self.name}"
+
+    def value_at(self, nudge: Node | None = None) -> tuple[Node, Node]:
+        if self.layer is None:
+            return self.transform.forward(self.z)
+        return self.transform.forward(self.layer.unconstrained(self.layer.natural + (nudge or 0)))
+
+    @cached_property
+    def value(self) -> Node:
+        return self.value_at()[0]
+
+    @cached_property
+    def inverse(self) -> Node:
+        return g.broadcast(self.layer.z if self.layer else self.transform.inverse(self.variable.node), self.z.shape)
+
+    def log_density(self, with_prior: bool) -> Node:
+        """Of z given the parents or, without the prior, just the log Jacobian."""
+        if self.layer and self.layer.with_prior:
+            return self.layer.log_density
+        value, total = self.value_at()
+        if with_prior:
+            total += g.substitute([log_total(self.variable.prior)], {self.name: value})[0]
+        return total + self.variable.log_orderings + (self.layer.log_density if self.layer else 0)
+
+    def element(self, index: int) -> str:
+        """The name of what one coordinate of the point stands for."""
+        own = self.transform.kind != "other" and not self.variable.is_series
+        return self.variable.element_names()[index - self.start] if own else self.name
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """How the continuous unknowns are laid out in the sampler's point."""
+
+    bound: BoundModel
+    supports: Supports
+    pieces: tuple[Piece, ...]
+    """Each after those it needs."""
+    shared: int
+    """How many coordinates come first, and may be correlated with any other."""
+
+    @property
+    def size(self) -> int:
+        return sum(piece.z.size for piece in self.pieces)
+
+    @property
+    def layers(self) -> list[Piece]:
+        return [piece for piece in self.pieces if piece.layer]
+
+    def uninformed(self) -> Values:
+        """Settings that leave every layer non-centred."""
+        return {name: np.zeros(piece.z.shape) for piece in self.layers for name in piece.settings}
+
+    def evaluate(self, nodes: Sequence[Node], values: Values, settings: Values, count: int) -> list[Array]:
+        fixed = g.substitute(nodes, {name: g.data(value) for name, value in settings.items()}) if settings else nodes
+        return g.evaluate_draws(fixed, values, count)
+
+    def constrain(self, points: Array, settings: Values) -> Values:
+        """The value, and the z, of each continuous unknown."""
+        values: Values = {}
+        for piece in self.pieces:
+            z = values[piece.z.detail] = points[:, piece.place].reshape(len(points), *piece.z.shape)
+            values[piece.name] = (
+                z if piece.value is piece.z else self.evaluate([piece.value], values, settings, len(z))[0]
+            )
+        return values
+
+    def unconstrain(self, values: Values, settings: Values, count: int) -> Array:
+        points = np.empty((count, self.size))
+        for piece in self.pieces:
+            points[:, piece.place] = self.evaluate([piece.inverse], values, settings, count)[0].reshape(count, -1)
+        return points
+
+    def piece_at(self, index: int) -> Piece:
+        return next(piece for piece in self.pieces if piece.place.start <= index < piece.place.stop)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    coordinates: Coordinates
+    likelihood: tuple[Factor, ...]
+    """With as few terms as give the same total."""
+    rest: Node
+    """All of the density that the pieces do not bring themselves, in terms of the continuous unknowns."""
+    choices: tuple[Choice, ...]
+    notes: tuple[str, ...]
+
+    def log_density(self, point: Node, nudges: Mapping[str, Node] | None = None) -> Node:
+        """A layer's nudge moves its value as the rest of the model sees it, which shows what they know of it."""
+        discrete = {name for name, variable in self.coordinates.bound.unknowns.items() if variable.law.discrete}
+        known: dict[str, Node] = {}
+        total = g.number(0)
+        for piece in self.coordinates.pieces:
+            known[piece.z.detail] = g.reshape(g.part(point, piece.place.start, piece.place.stop), piece.z.shape)
+            own = piece.log_density(with_prior=discrete.isdisjoint(piece.variable.law.unknowns))
+            own, known[piece.name] = g.substitute([own, piece.value_at((nudges or {}).get(piece.name))[0]], known)
+            total += own
+        return total + g.substitute([self.rest], known)[0]
+
+    @property
+    def point(self) -> Node:
+        return g.unknown(POINT, (self.coordinates.size,))
+
+
+def target_of(coordinates: Coordinates, plain: bool) -> Target:
+    bound = coordinates.bound
+    reduced = Reduced(bound.likelihood, 0, ()) if plain else reduce(bound.likelihood)
+    discrete = {name: variable for name, variable in bound.unknowns.items() if variable.law.discrete}
+    factors = [*reduced.factors, *(f for f in bound.prior if not f.unknowns.isdisjoint(discrete))]
+    summed = sum_out(discrete, [factor.log_density() for factor in factors])
+    notes = list(reduced.notes)
+    if discrete and coordinates.pieces:
+        notes.append(f"Summed out for NUTS, then drawn back exactly: {', '.join(discrete)}.")
+    if layers := [piece.name for piece in coordinates.layers]:
+        notes.append(f"Centred element by element, as far as the data say: {', '.join(layers)}.")
+    if moved := [name for name in coordinates.supports.moved if name not in discrete]:
+        notes.append(f"Sampled within the bounds that other lines and their data imply: {', '.join(moved)}.")
+    rest = summed.log_density + (g.data(reduced.constant) if reduced.notes else 0)
+    return Target(coordinates, reduced.factors, rest, summed.choices, tuple(notes))
+
+
+def coordinates_of(bound: BoundModel, plain: bool, with_layers: bool = True) -> Coordinates:
+    unknowns = bound.unknowns
+    supports = Supports({n: own_ends(v, unknowns) for n, v in unknowns.items()}, ()) if plain else find_supports(bound)
+    continuous = {name: variable for name, variable in unknowns.items() if not variable.law.discrete}
+    needs = {name: _needs(variable, supports.ends[name]) & continuous.keys() for name, variable in continuous.items()}
+    pieces = {}
+    for name, variable in continuous.items():
+        transform = transform_of(variable, supports.ends[name])
+        piece = Piece(variable, transform, g.unknown(f"~z {name}", transform.shape), None, g.number(1))
+        if with_layers and not plain and name not in supports.moved and variable.law.unknowns <= continuous.keys():
+            noise = _noise(name, bound, needs)
+            information, pull = (g.unknown(setting, transform.shape) / (noise * noise) for setting in piece.settings)
+            if layer := layer_of(variable, transform, piece.z, Settings(information, pull)):
+                piece = replace(piece, layer=layer, noise=noise)
+                needs[name] |= noise.unknowns
+        pieces[name] = piece
+    # The small unknowns come first, and so does as much else as a dense matrix can afford.
+    size, start, shared = sum(piece.z.size for piece in pieces.values()), 0, 0
+    for piece in sorted(
+        pieces.values(), key=lambda piece: (piece.layer is not None and piece.z.size > 1, piece.z.size)
+    ):
+        pieces[piece.name] = replace(piece, start=start)
+        start += piece.z.size
+        if not plain and (size <= _ALWAYS_DENSE or _shares(piece, start, size, bound)):
+            shared = start if shared == start - piece.z.size else shared
+    order = TopologicalSorter({name: sorted(needed) for name, needed in needs.items()}).static_order()
+    return Coordinates(bound, supports, tuple(pieces[name] for name in order), shared)
+
+
+def _shares(piece: Piece, stop: int, size: int, bound: BoundModel) -> bool:
+    """Whether a matrix of `size` by `stop` is cheap beside the rest of a gradient, or is needed for a regression."""
+    if stop <= 16:
+        return True
+    grouped = any(dim.kind in ("group", "rows") for dim in piece.variable.dims)
+    rows = sum(prod(factor.shape) for factor in bound.likelihood)
+    return stop <= _MOST_SHARED and stop * size <= (8 * rows if grouped else max(50 * rows, _MOST_SHARED**2))
+
+
+def _needs(variable: Variable, ends: Ends) -> set[str]:
+    return set(variable.law.unknowns).union(*(end.unknowns for end in ends if end))
+
+
+def _noise(name: str, bound: BoundModel, needs: Mapping[str, set[str]]) -> Node:
+    scales = set()
+    for factor in (*bound.likelihood, *bound.prior):
+        if name in factor.unknowns and (factor.name != name or factor in bound.likelihood):
+            family = factor.law.family
+            scale = "sdlog" if family.name == "LogNormal" else family.location_scale and family.location_scale[1]
+            scales.add(split_product(factor.law[scale])[1] if scale and factor in bound.likelihood else None)
+    noise = next(iter(scales)) if len(scales) == 1 else None
+    if noise is None or noise.shape or not noise.unknowns <= needs.keys():
+        return g.number(1)
+    return g.number(1) if reaches(noise.unknowns, name, needs) else noise
