@@ -1,4 +1,4 @@
-"""Families of a vector, a matrix or a series. SciPy's take one set of parameters at a time, so the densities are here."""
+"""Families of a vector or a matrix. SciPy's take one set of parameters at a time, so the densities are here."""
 
 import numpy as np
 from numpy.random import Generator

@@ -1,4 +1,4 @@
-"""Each family's density and tails as PyMC's graph. The notation's keywords never reach PyMC, which drops unknown ones."""
+"""Each family's density and tails as PyMC's graph. Our keywords never reach PyMC, which drops unknown ones."""
 
 from collections.abc import Callable
 from typing import Any

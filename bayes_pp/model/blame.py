@@ -26,7 +26,7 @@ def _inputs(node: Node, at: int) -> list[tuple[Node, int]]:
         element = compute(node.op, node.detail, *(i + start for i, start in zip(ids, starts, strict=False))).flat[at]
         which = int(np.searchsorted(starts, element, side="right")) - 1
         return [(node.args[which], element - starts[which])]
-    return [(arg, bad) for arg in node.args for bad in np.flatnonzero(~np.isfinite(arg.array))[:1]]
+    return [(arg, int(bad)) for arg in node.args for bad in np.flatnonzero(~np.isfinite(arg.array))[:1]]
 
 
 def cell(node: Node, at: int) -> str | None:

@@ -16,10 +16,8 @@ from bayes_pp.model.bound import Factor, Variable
 from bayes_pp.model.expressions import Expressions
 from bayes_pp.model.labels import as_labels, as_numbers, recode
 from bayes_pp.model.laws import Placed, require_cdf
-from bayes_pp.model.program import Statement
+from bayes_pp.model.program import CENSORING, Statement
 from bayes_pp.model.values import Value, align, label_numbers, merge
-
-_CENSORING = ("right_censored", "left_censored", "censored_up_to")
 
 
 def outcome(
@@ -105,11 +103,11 @@ def open_ends(law: Law) -> list[Node]:
 def _modifiers(scope: Expressions, statement: Statement, variable: Variable) -> dict[str, Node]:
     batch, found = variable.dims[: len(variable.batch_shape)], {}
     for key, written in statement.distribution.modifiers.items():
-        if key in (*_CENSORING, "weights"):
+        if key in (*CENSORING, "weights"):
             value = scope.numbers(written)
             if len(merge([batch, value.dims], written.span)) > len(batch):
                 raise DataError(f"{key}= needs one value for each observation of {variable.name}", written.span)
-            if key in _CENSORING:
+            if key in CENSORING:
                 require_cdf(variable.law, "censored", written.span)
             found[key] = align(value, batch)
     return found

@@ -28,7 +28,7 @@ from bayes_pp.model.values import Dim, Dims, Value
 @dataclass(frozen=True)
 class Prediction:
     fresh: tuple[Variable, ...]
-    """To draw, in order: unseen groups, unknowns that run along the rows, and observations. Their names start with "~"."""
+    """To draw, in order: unseen groups, unknowns that run along the rows, and observations. Names start with "~"."""
     targets: Mapping[str, Value]
     """What was asked for, in terms of those and of the fitted unknowns."""
 
@@ -244,7 +244,8 @@ class _Predictor(Binder):
             require_finite([recent], "a forecast", statement.span)
             return Variable(old.name, dims, old.law, statement.span, past=recent)
         if not self._is_process(old) or statement.distribution.arguments.keys() != {"mean", "cov"}:
-            message = f"{old.name} is fixed for its labels together, so it has no value for {(more.labels or ('new rows',))[0]}"
+            wanted = more.labels[0] if more.labels else "new rows"
+            message = f"{old.name} is fixed for its labels together, so it has no value for {wanted}"
             raise DataError(message, statement.span)
         columns = [name for name in self.fitted.row_columns if self.data.find(name) and self.fitted.data.find(name)]
         both = _Predictor(self.fitted, self.fitted.data.appended(self.data, columns), None, self)

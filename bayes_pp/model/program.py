@@ -9,6 +9,8 @@ from typing import Literal
 from bayes_pp.errors import Span
 from bayes_pp.families import Family, Spelling
 
+CENSORING = ("right_censored", "left_censored", "censored_up_to")
+
 
 @dataclass(frozen=True, eq=False)
 class Expression:

@@ -16,8 +16,7 @@ def with_more(fitted: BoundModel, more: Data) -> Data:
     new = more.select(program.data_names)
     touched = [name for name in fitted.observed if any(new.find(n) for n in program.data_behind([name]))]
     if not touched:
-        name = program.data_behind(list(fitted.observed))[:1] or ["observations"]
-        raise DataError(f"the further data have no {name[0]}", fix=did_you_mean(name[0], more.names, "names in them"))
+        raise _absent(next(iter(program.data_behind(list(fitted.observed))), "observations"), more)
     tops: dict[str, Column] = {}
     bottoms: dict[str, Column] = {}
     for name in touched:
@@ -32,10 +31,7 @@ def with_more(fitted: BoundModel, more: Data) -> Data:
             if top is None or (bottom is None and (not top.shape or column_name not in fitted.row_columns)):
                 continue
             if bottom is None:
-                raise DataError(
-                    f"the further data have no {column_name}",
-                    fix=did_you_mean(column_name, more.names, "names in them"),
-                )
+                raise _absent(column_name, more)
             if column_name == lead and per_row:
                 top, bottom = (_as_rows(column, per_row) for column in (top, bottom))
             if column_name in fitted.row_columns or not (top.shape or _same(top, bottom)):
@@ -51,6 +47,10 @@ def with_more(fitted: BoundModel, more: Data) -> Data:
                     fix="Leave it out, or fit anew.",
                 )
     return new.merged(old).merged(snapshot(tops.values(), ())).appended(snapshot(bottoms.values(), new.notes), tops)
+
+
+def _absent(name: str, more: Data) -> DataError:
+    return DataError(f"the further data have no {name}", fix=did_you_mean(name, more.names, "names in them"))
 
 
 def _rows(column: Column | None, event_ndim: int | None) -> int:

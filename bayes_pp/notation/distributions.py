@@ -2,10 +2,9 @@
 
 from bayes_pp.errors import ModelError, closest, did_you_mean
 from bayes_pp.families import FAMILIES, Family, Spelling
-from bayes_pp.model.program import Call, Distribution, Expression, ListOf, Name, Number
+from bayes_pp.model.program import CENSORING, Call, Distribution, Expression, ListOf, Name, Number
 
 _BOUNDS = ("lower", "upper")
-CENSORING = ("right_censored", "left_censored", "censored_up_to")
 _MODIFIERS = {
     "unknown": (*_BOUNDS, "size", "ordered"),
     "observe": (*_BOUNDS, *CENSORING, "weights", "levels"),
@@ -15,8 +14,9 @@ _MODIFIERS = {
 _PLACES = {"unknown": "an unknown", "observe": "an `observe` line"}
 # What other languages call our families.
 _OTHER_NAMES = {
-    "N": "Normal", "Gaussian": "Normal", "dnorm": "Normal", "TruncatedNormal": "Normal", "U": "Uniform", "dunif": "Uniform",
-    "Exp": "Exponential", "dexp": "Exponential", "t": "StudentT", "dt": "StudentT", "Bin": "Binomial", "dbin": "Binomial",
+    "N": "Normal", "Gaussian": "Normal", "dnorm": "Normal", "TruncatedNormal": "Normal", "U": "Uniform",
+    "dunif": "Uniform", "Exp": "Exponential", "dexp": "Exponential", "t": "StudentT", "dt": "StudentT",
+    "Bin": "Binomial", "dbin": "Binomial",
     "dbern": "Bernoulli", "dpois": "Poisson", "HalfFlat": "Flat", "multi_normal": "MvNormal", "GP": "GaussianProcess",
     "AR": "Autoregression", "GaussianRandomWalk": "RandomWalk", "LKJCorr": "LKJ", "DoubleExponential": "Laplace",
 }  # fmt: skip
