@@ -11,6 +11,8 @@ CELLS = 500_000_000
 """Elements in one intermediate value, such as rows times categories."""
 DISCRETE_STATES = 1_000_000
 """Joint states of the discrete unknowns that are summed out together."""
+FORECAST_STEPS = 100_000
+"""Steps of a series that a forecast may skip."""
 DRAWS = 10_000_000
 """Draws, or tuning steps, in one chain."""
 CHAINS = 256

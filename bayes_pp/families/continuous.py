@@ -17,6 +17,15 @@ def _skew_normal(rng: np.random.Generator, size: g.Shape, loc: g.Array, scale: g
     return loc + scale * standard / np.hypot(1, skew)
 
 
+def beta_shapes(mean: g.Node, concentration: g.Node) -> tuple[g.Node, g.Node]:
+    return mean * concentration, (1 - mean) * concentration
+
+
+def _von_mises_logpdf(x: g.Array, mean: g.Array, concentration: g.Array) -> g.Array:
+    # SciPy's repeats along the whole line.
+    return np.where(np.abs(x) <= np.pi, VON_MISES.scipy_call("logpdf", x, mean, concentration), -np.inf)
+
+
 NORMAL = Family(
     "Normal",
     "PyMC's `mu=` and `sigma=` are accepted too.",
@@ -183,6 +192,11 @@ CHI_SQUARED = Family(
     "Gamma with shape df / 2 and rate 1 / 2.",
     (Spelling("df", (POSITIVE,), lambda df: Law(GAMMA, (df / 2, g.number(0.5)))),),
 )
+SCALED_INVERSE_CHI_SQUARED = Family(
+    "ScaledInverseChiSquared",
+    "A prior for a variance, worth df observations of variance `var`: InverseGamma(df / 2, scale=df × var / 2).",
+    (Spelling("df, var=", (POSITIVE, POSITIVE), lambda df, var: Law(INVERSE_GAMMA, (df / 2, df * var / 2))),),
+)
 WEIBULL = Family(
     "Weibull",
     "Survival is `exp(-(x / scale)^shape)`.",
@@ -230,11 +244,7 @@ BETA = Family(
     "The mean is a / (a + b) and the concentration a + b.",
     (
         Spelling("a, b", (POSITIVE, POSITIVE)),
-        Spelling(
-            "mean=, concentration=",
-            (OPEN_PROBABILITY, POSITIVE),
-            lambda mean, concentration: (mean * concentration, (1 - mean) * concentration),
-        ),
+        Spelling("mean=, concentration=", (OPEN_PROBABILITY, POSITIVE), beta_shapes),
     ),
     lambda a, b: (0, 1),
     scipy=lambda a, b: ("beta", a, b),
@@ -255,7 +265,7 @@ TRIANGULAR = Family(
         lambda lower, mode, upper: (lower < upper) & (lower <= mode) & (mode <= upper),
     ),
 )
-VON_MISES = Family(
+VON_MISES: Family = Family(
     "VonMises",
     "An angle in radians, from −π to π.",
     (Spelling("mean, concentration=", (REAL, POSITIVE)),),
@@ -263,12 +273,13 @@ VON_MISES = Family(
     scipy=lambda mean, concentration: ("vonmises", concentration, mean),
     pymc=lambda mean, concentration: ("VonMises", {"mu": mean, "kappa": concentration}),
     draw=lambda rng, size, mean, concentration: rng.vonmises(mean, concentration, size),
+    logpdf=_von_mises_logpdf,
     has_cdf=False,
 )
 
 REAL_FAMILIES = (NORMAL, STUDENT_T, CAUCHY, LAPLACE, LOGISTIC, SKEW_NORMAL, GUMBEL, FLAT)
 POSITIVE_FAMILIES = (
     *(HALF_NORMAL, HALF_CAUCHY, HALF_STUDENT_T, LOG_NORMAL, EXPONENTIAL, GAMMA, INVERSE_GAMMA),
-    *(CHI_SQUARED, WEIBULL, WALD, PARETO),
+    *(CHI_SQUARED, SCALED_INVERSE_CHI_SQUARED, WEIBULL, WALD, PARETO),
 )
 BOUNDED_FAMILIES = (UNIFORM, BETA, TRIANGULAR, VON_MISES)

@@ -10,6 +10,7 @@ from bayes_pp.families.constraints import (
     COUNT,
     INCREASING,
     NON_NEGATIVE,
+    OPEN_PROBABILITY,
     POSITIVE,
     PROBABILITY,
     REAL,
@@ -17,6 +18,7 @@ from bayes_pp.families.constraints import (
     WHOLE,
     vector_of,
 )
+from bayes_pp.families.continuous import beta_shapes
 from bayes_pp.families.law import Law
 from bayes_pp.families.record import Family, Requirement, Spelling
 from bayes_pp.graph import Array, Node, Shape
@@ -80,7 +82,14 @@ BINOMIAL = Family(
 BETA_BINOMIAL = Family(
     "BetaBinomial",
     "Binomial, with p drawn from Beta(a, b).",
-    (Spelling("n, a, b", (COUNT, POSITIVE, POSITIVE)),),
+    (
+        Spelling("n, a, b", (COUNT, POSITIVE, POSITIVE)),
+        Spelling(
+            "n, mean=, concentration=",
+            (COUNT, OPEN_PROBABILITY, POSITIVE),
+            lambda n, mean, concentration: (n, *beta_shapes(mean, concentration)),
+        ),
+    ),
     lambda n, a, b: (0, n),
     scipy=lambda n, a, b: ("betabinom", n, a, b),
     pymc=lambda n, a, b: ("BetaBinomial", {"n": n, "alpha": a, "beta": b}),

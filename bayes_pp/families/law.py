@@ -121,8 +121,13 @@ class Law:
         return inside - self._plain_mass(self.lower, self.upper)
 
     def _mix(self, terms: list[Node]) -> Node:
-        log_weights = g.log(self.parameters[0])
-        weighted = [g.take(log_weights, k, -1) + term for k, term in enumerate(terms)]
+        log_weights, weighted = g.log(self.parameters[0]), []
+        for k, (component, term) in enumerate(zip(self.components, terms, strict=True)):
+            weight = g.take(log_weights, k, -1)
+            # Truncation may leave a component no mass, and so no density.
+            weighted.append(
+                g.where(g.less(-np.inf, weight), weight + term, -np.inf) if component.truncated else weight + term
+            )
         return g.along("logsumexp", g.stack(weighted, 0), 0)
 
     def _call(self, op: str, value: Node) -> Node:
@@ -141,13 +146,11 @@ class Law:
             return self._call("logsf", below)
         # Subtract in the nearer tail, where the two probabilities do not round to the same number.
         start = self._call("logcdf", below)
-        from_left = _log_difference(self._call("logcdf", high), start)
-        from_right = _log_difference(self._call("logsf", below), self._call("logsf", high))
-        return g.where(g.less(start, np.log(0.5)), from_left, from_right)
-
-
-def _log_difference(larger: Node, smaller: Node) -> Node:
-    return g.where(g.less(smaller, larger), larger + g.apply("log1mexp", smaller - larger), -np.inf)
+        on_left = g.less(start, np.log(0.5))
+        larger = g.where(on_left, self._call("logcdf", high), self._call("logsf", below))
+        smaller = g.where(on_left, start, self._call("logsf", high))
+        some = g.less(smaller, larger)
+        return g.where(some, larger + g.apply("log1mexp", g.where(some, smaller - larger, -1)), -np.inf)
 
 
 def tighter(op: str, first: Node | None, second: Node | None) -> Node | None:

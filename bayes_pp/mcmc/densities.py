@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayes_pp.families import Family
+from bayes_pp.families.constraints import POSITIVE
 
 type Tensor = Any
 
@@ -45,36 +46,57 @@ def _inverse_wishart(value: Tensor, df: Tensor, scale: Tensor) -> Tensor:
     return pm.Wishart.logp(inverse(value), df, cholesky(inverse(scale))) - jacobian
 
 
-def _positive(x: Tensor) -> Tensor:
-    return pt.maximum(x, 0)
-
-
-# PyMC lacks these, or takes one minus a cdf that has rounded to one.
+# PyMC lacks these, or takes one minus a cdf that has rounded to one. Tails are asked for inside the support only.
 _OWN: dict[tuple[str, str], Callable[..., Tensor]] = {
     ("logpdf", "LKJ"): _lkj,
     ("logpdf", "InverseWishart"): _inverse_wishart,
-    ("logsf", "Exponential"): lambda x, rate: -rate * _positive(x),
-    ("logsf", "Weibull"): lambda x, shape, scale: pt.switch(x > 0, -((x / scale) ** shape), 0),
-    ("logsf", "Pareto"): lambda x, shape, minimum: pt.switch(x > minimum, shape * pt.log(minimum / x), 0),
-    ("logsf", "Gamma"): lambda x, shape, rate: pt.switch(x > 0, pt.log(pt.gammaincc(shape, rate * x)), 0),
-    ("logsf", "Poisson"): lambda x, rate: pt.switch(x >= 0, pt.log(pt.gammainc(x + 1, rate)), 0),
-    ("logsf", "Geometric"): lambda x, p: _positive(x) * pt.log1p(-p),
-    ("logsf", "LogNormal"): lambda x, mean, sd: pt.switch(x > 0, pm.Normal.logccdf(pt.log(x), mean, sd), 0),
-    ("logsf", "HalfNormal"): lambda x, scale: np.log(2) + pm.Normal.logccdf(_positive(x), 0, scale),
+    ("logcdf", "Cauchy"): lambda x, loc, scale: pt.log(pt.arctan2(scale, loc - x) / np.pi),
+    ("logsf", "HalfCauchy"): lambda x, scale: pt.log(pt.arctan2(scale, x) * (2 / np.pi)),
+    ("logsf", "HalfNormal"): lambda x, scale: np.log(2) + pm.Normal.logccdf(x, 0, scale),
+    ("logsf", "LogNormal"): lambda x, mean, sd: pm.Normal.logccdf(pt.log(x), mean, sd),
+    ("logsf", "Exponential"): lambda x, rate: -rate * x,
+    ("logsf", "Weibull"): lambda x, shape, scale: -((x / scale) ** shape),
+    ("logsf", "Pareto"): lambda x, shape, minimum: shape * pt.log(minimum / x),
+    ("logsf", "Gamma"): lambda x, shape, rate: pt.log(pt.gammaincc(shape, rate * x)),
+    ("logsf", "InverseGamma"): lambda x, shape, scale: pt.log(pt.gammainc(shape, scale / x)),
+    ("logsf", "Beta"): lambda x, a, b: pt.log(pt.betainc(b, a, 1 - x)),
+    ("logsf", "Poisson"): lambda x, rate: pt.log(pt.gammainc(x + 1, rate)),
+    ("logsf", "Geometric"): lambda x, p: x * pt.log1p(-p),
+    ("logsf", "Binomial"): lambda x, n, p: pt.log(pt.betainc(x + 1, n - x, p)),
+    ("logsf", "NegativeBinomial"): lambda x, successes, p: pt.log(pt.betainc(x + 1, successes, 1 - p)),
 }
 
 
 def log_density(op: str, family: Family, value: Tensor, parameters: list[Tensor]) -> Tensor:
     """`op` is "logpdf", "logcdf" or "logsf"."""
-    if own := _OWN.get((op, family.name)):
-        return own(value, *parameters)
+    if op == "logpdf":
+        return _formula(op, family, value, parameters)
+    # At an end of the support a formula, or its gradient, may be NaN; so those rows take it somewhere inside.
+    lower, upper = family.support(*parameters)
+    under = pt.eq(value, -np.inf) if lower is None else value < lower if family.discrete else value <= lower
+    over = pt.eq(value, np.inf) if upper is None else value >= upper
+    inside = 0.0 if lower is None else lower + 1 if upper is None else (lower + upper) / 2
+    tail = _formula(
+        op, family, pt.switch(under | over, pt.floor(inside) if family.discrete else inside, value), parameters
+    )
+    everything, nothing = (over, under) if op == "logcdf" else (under, over)
+    return pt.switch(everything, 0, pt.switch(nothing, -np.inf, tail))
+
+
+def _formula(op: str, family: Family, value: Tensor, parameters: list[Tensor]) -> Tensor:
     if op == "logsf" and family.symmetric:
         centre = parameters[family.parameters.index((family.location_scale or ("",))[0] or "")]
         op, value = "logcdf", 2 * centre - value
+    if own := _OWN.get((op, family.name)):
+        return _checked(own(value, *parameters), family, parameters)
     kind, keywords = counterpart(family, parameters, value.type.shape[value.ndim - family.values.ndim :])
-    if op == "logpdf":
-        return pm.logp(kind.dist(**keywords), value.astype("int64") if family.name == "Categorical" else value)
-    # A row may have an infinite bound, which PyMC's formulas turn into NaN.
-    at_infinity = pt.switch(value > 0 if op == "logcdf" else value < 0, 0, -np.inf)
-    tail = (pm.logcdf if op == "logcdf" else pm.logccdf)(kind.dist(**keywords), value)
-    return pt.switch(pt.isinf(value), at_infinity, tail)
+    function = {"logpdf": pm.logp, "logcdf": pm.logcdf, "logsf": pm.logccdf}[op]
+    return function(kind.dist(**keywords), value.astype("int64") if family.name == "Categorical" else value)
+
+
+def _checked(result: Tensor, family: Family, parameters: list[Tensor]) -> Tensor:
+    """As in PyMC's own formulas, a negative rate or scale has no density."""
+    for parameter, rule in zip(parameters, family.spellings[0].constraints, strict=True):
+        if rule is POSITIVE and not family.values.ndim:
+            result = pt.switch(parameter > 0, result, -np.inf)
+    return result

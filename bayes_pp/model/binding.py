@@ -202,7 +202,9 @@ class Binder(Expressions):
             raise ModelError(
                 "with several coefficients, the first values need a law of their own", span, "Give start_sd=."
             )
-        require_finite([node for node, _ in law.nodes()], f"the line for {name}", statement.span)
+        require_finite(
+            [node for node, _ in law.nodes()], f"the line for {name}", statement.span, observing.open_ends(law)
+        )
         if variable.ordered:
             _check_ordered(variable, span)
         return replace(variable, states=states_of(law, self.unknowns))
@@ -257,6 +259,9 @@ class Binder(Expressions):
         node = value.node if replacement is None else g.data(np.where(np.isnan(value.node.array), np.nan, replacement))
         variable = Variable(statement.name, placed.dims, placed.law, statement.span, value.labels, observed=node)
         variable = replace(variable, likelihood=observing.likelihood(self, statement, variable))
+        self.row_columns |= observing.beside(self, statement)
+        if declared and statement.distribution.family.name.startswith("Ordered") and value.labels:
+            self.notes.append(f"The levels of {variable.name} are in the order {' < '.join(value.labels)}.")
         if statement.kind == "observe" and (count := observing.unused(variable)):
             self.notes.append(f"{count} missing {'value' if count == 1 else 'values'} of {variable.name} left out.")
         return variable

@@ -14,7 +14,7 @@ def _inputs(node: Node, at: int) -> list[tuple[Node, int]]:
     """The elements of its arguments that one element of a constant is made from."""
     ids = [np.arange(arg.size).reshape(arg.shape) for arg in node.args]
     if node.op in ELEMENTWISE:
-        return [(arg, np.broadcast_to(i, node.shape).flat[at]) for arg, i in zip(node.args, ids, strict=True)]
+        return [(arg, int(np.broadcast_to(i, node.shape).flat[at])) for arg, i in zip(node.args, ids, strict=True)]
     if node.op == "take":
         source, index = node.args
         position = np.unravel_index(at, node.shape)[node.detail : node.detail + index.ndim]
@@ -80,9 +80,10 @@ def refuse(node: Node, bad: Array, rule: str, span: Span, fix: str | None = None
 
 
 def require_finite(roots: Iterable[Node], what: str, span: Span, bounds: Iterable[Node] = ()) -> None:
-    """No gap or infinity may enter a density; only `bounds` may be infinite."""
-    allowed = set(bounds)
-    for node in walk(roots):
+    """No gap or infinity may enter a density; only `bounds`, and a number that `where` picks, may be infinite."""
+    nodes = walk(roots)
+    allowed = {*bounds, *(arg for node in nodes if node.op == "where" for arg in node.args if arg.op == "number")}
+    for node in nodes:
         if node.is_constant and (bad := np.isnan(node.array) if node in allowed else ~np.isfinite(node.array)).any():
             gap = missing(node)[bad].flat[0]
             fix = "Drop the row, or model the column with `impute name ~ Family(...)`." if gap else None

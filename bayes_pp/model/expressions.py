@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bayes_pp import graph as g
-from bayes_pp.errors import ModelError, Span
+from bayes_pp.errors import DataError, ModelError, Span
 from bayes_pp.graph import Array, Node
 from bayes_pp.model import indexing
 from bayes_pp.model.functions import FUNCTIONS, Site
@@ -162,7 +162,8 @@ class Expressions(ABC):
         down_columns = "other" not in arguments and (axis is None or self.numbers(axis).node.is_number(0))
         whole = replace(context, group=None)
         if function.summary and down_columns:
-            return result(whole) if context.own else self.kept(call, lambda: result(whole))
+            of_own = any(name.name in context.own for name in call.names())
+            return result(whole) if of_own else self.kept(call, lambda: result(whole))
         if context.group and call.function in ("center", "bspline"):
             return self.per_label(result(whole), context.group, call.function, call.span)
         return result(context)
@@ -171,6 +172,8 @@ class Expressions(ABC):
         base, *subscripts = index.operands
         # The index picks from the whole value; only then is the result read for each label.
         whole = replace(context, group=None)
+        if isinstance(base, Index) and self._is_vector_by_label(base, whole):
+            base, *subscripts = *base.operands, *subscripts
         value = self.value(base, whole, labelled)
 
         def read(subscript: Expression, by_label: bool) -> Value | slice:
@@ -183,17 +186,28 @@ class Expressions(ABC):
         result = indexing.index(value, name, subscripts, read, self.possible, index.span)
         return self.per_label(result, context.group, name, index.span) if context.group else result
 
+    def _is_vector_by_label(self, index: Index, context: Context) -> bool:
+        """Then `a[county][0]` is `a[county, 0]`, and not the first row."""
+        base, *subscripts = index.operands
+        dims = self.value(base, context).dims if isinstance(base, Name) else ()
+        labels_only = not any(isinstance(subscript, Slice) for subscript in subscripts)
+        return len(dims) > 1 and dims[0].kind == "group" and len(subscripts) == dims[0].keys and labels_only
+
 
 def _matmul(left: Value, right: Value, span: Span) -> Value:
     if not (0 < len(left.dims) < 3 and 0 < len(right.dims) < 3):
         raise ModelError("@ multiplies matrices and vectors", span, "Use * for single numbers.")
     if len(left.dims) == 1 and left.dims[0].kind == "rows" and right.dims[0].size == 1:
-        left = Value(
-            g.expand(left.node, 1), (*left.dims, Dim("position", 1))
-        )  # a matrix of one column was read as a column
+        # A matrix of one column was read as a column.
+        left = Value(g.expand(left.node, 1), (*left.dims, Dim("position", 1)))
+    if len(right.dims) == 2 and right.dims[0].by_name and not left.dims[-1].by_name:
+        right = Value(g.transpose(right.node), right.dims[::-1])  # a product for each label
     inner = (left.dims[-1], right.dims[0])
     if inner[0].by_name != inner[1].by_name:
         raise ModelError(f"@ cannot pair {inner[0].describe()} with {inner[1].describe()}", span)
+    if inner[0].size != inner[1].size and len(right.dims) == 2 and left.dims[0].kind == inner[1].kind == "rows":
+        fix = "For a product within each row, write sum(X * b[group], axis=1)."
+        raise DataError(f"@ cannot pair {inner[0].describe()} with {inner[1].describe()}", span, fix)
     unify(*inner, span)
     dims = within_limit(left.dims[:-1] + right.dims[1:], span)
     a, b = left.node, right.node

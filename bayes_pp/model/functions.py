@@ -11,8 +11,9 @@ from bayes_pp.errors import DataError, ModelError, Span
 from bayes_pp.families import Spelling
 from bayes_pp.families.discrete import normal_cdf
 from bayes_pp.graph import Node
+from bayes_pp.model.blame import require_finite
 from bayes_pp.model.program import Call, Expression
-from bayes_pp.model.values import Dim, Value, combine, within_limit
+from bayes_pp.model.values import Dim, Value, combine, fault, unify, within_limit
 
 _SPLINE_DEGREES = range(6)
 
@@ -105,18 +106,56 @@ def _center(site: Site, x: Value) -> Value:
 
 
 def _kernel(name: str, about: str, shape: Callable[..., Node], extra: str = "") -> Function:
-    def call(site: Site, x: Value, **settings: Value) -> Value:
-        if not x.node.is_constant or len(_array(site, x).dims) > 2:
-            raise ModelError("a kernel's points are a column or a matrix of data", site.span)
-        if any(value.dims for value in settings.values()):
-            raise ModelError("a kernel's settings are single numbers", site.span)
+    def call(site: Site, x: Value, sd: Value, **settings: Value) -> Value:
+        if not x.node.is_constant or len(_array(site, x).dims) > (1 if "period" in settings else 2):
+            raise ModelError(
+                f"the points of {name} are a column{' or a matrix' * ('period' not in settings)} of data", site.span
+            )
+        require_finite([x.node], name, site.span)
         dims = within_limit((x.dims[0], *x.dims), site.span)[:2]
         gaps = g.expand(x.node, 0) - g.expand(x.node, 1)
-        distance = g.apply("abs", gaps) if gaps.ndim == 2 else g.sqrt(g.along("sum", gaps * gaps))
-        sd = settings.pop("sd").node
-        return Value(sd * sd * shape(distance, **{key: value.node for key, value in settings.items()}), dims)
+        if len(x.dims) == 2 and (length := settings.get("length")) and len(length.dims) == 1:
+            unify(x.dims[1], length.dims[0], site.span)
+            distance, settings = _stretched(gaps * gaps, length.node), {"length": Value(g.number(1))}
+        else:
+            distance = g.apply("abs", gaps) if gaps.ndim == 2 else g.sqrt(g.along("sum", gaps * gaps))
+        if len(sd.dims) > 1 or any(value.dims for value in settings.values()):
+            fix = "Only sd= may have a value for each point, and length= one for each column of a matrix."
+            raise ModelError("a kernel's settings are single numbers", site.span, fix)
+        if sd.dims:
+            dims = (unify(dims[0], sd.dims[0], site.span),) * 2
+        variance = g.expand(sd.node, -1) * sd.node if sd.dims else sd.node * sd.node
+        return Value(variance * shape(distance, **{key: value.node for key, value in settings.items()}), dims)
 
     return Function(name, f"x, sd={extra}", about, call)
+
+
+def _stretched(squares: Node, lengths: Node) -> Node:
+    """Distances with a unit for each column. A square root has no slope at zero, so equal points are set apart."""
+    same = g.apply("equal", g.along("sum", squares), 0)
+    return g.where(same, 0, g.sqrt(g.apply("matvec", squares, 1 / (lengths * lengths)) + same))
+
+
+def _diag(site: Site, x: Value) -> Value:
+    if len(_array(site, x).dims) == 1:
+        dims = within_limit(x.dims * 2, site.span)
+        return Value(g.number(np.eye(x.node.size)) * x.node, dims)
+    if len(x.dims) > 2 or x.dims[0].size != x.dims[1].size:
+        raise ModelError("diag takes a vector or a square matrix", site.span)
+    return Value(g.diagonal(x.node), x.dims[:1])
+
+
+def _identity(site: Site, n: Value) -> Value:
+    if (size := n.whole("the size of identity", site.span)) < 1:
+        raise fault(n.node)("the size of identity must be at least 1", site.span)
+    dims = within_limit((Dim("position", size),) * 2, site.span)
+    return Value(g.number(np.eye(size)), dims)
+
+
+def _transpose(site: Site, x: Value) -> Value:
+    if len(x.dims) != 2:
+        raise ModelError("transpose takes a matrix", site.span)
+    return Value(g.transpose(x.node), x.dims[::-1])
 
 
 def _matern(order: int) -> Callable[[Node, Node], Node]:
@@ -160,7 +199,10 @@ def _scan(site: Site, op: str, x: Value, axis: int) -> Value:
 
 _LENGTH = ", length="
 _ALL = (
-    *(_each(name) for name in ("exp", "expm1", "log1p", "sqrt", "abs", "sin", "cos", "tanh", "inv_logit")),
+    *(_each(name) for name in ("exp", "expm1", "log1p", "sqrt", "abs", "floor", "sin", "cos", "tanh", "inv_logit")),
+    _each("tan", lambda x: g.apply("sin", x) / g.apply("cos", x)),
+    _each("softplus", about="log(1 + exp(x))."),
+    _each("lgamma", about="The logarithm of the gamma function."),
     _each("log", g.log, "Natural logarithm."),
     _each("log10", lambda x: g.log(x) / np.log(10)),
     _each("logit", lambda p: g.log(p) - g.log(1 - p)),
@@ -185,6 +227,9 @@ _ALL = (
     _reduction("max", _max, "With two values, the larger of each pair.", "maximum"),
     Function("len", "x", "The length of the first axis.", _length, summary=True),
     Function("center", "x", "Subtracts each column's mean.", _center),
+    Function("diag", "x", "A diagonal matrix from a vector, or a matrix's diagonal.", _diag),
+    Function("identity", "n", "The identity matrix.", _identity),
+    Function("transpose", "x", "Of a matrix.", _transpose),
     Function(
         "bspline", "x, size=, degree=3", "A matrix of `size` basis functions, with knots at quantiles of x.", _bspline
     ),

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_pp import graph as g
+from bayes_pp import limits
 from bayes_pp.data import read
 from bayes_pp.errors import DataError, ModelError, Span
 from bayes_pp.model.blame import cell
@@ -90,6 +91,9 @@ def for_each_label(value: Value, group: Group, statement: Statement) -> Value:
 
 def require_even_steps(dim: Dim, span: Span) -> None:
     """A series takes one step from each label to the next, so labels that are times must leave none out."""
+    if dim.keys > 1:
+        fix = "For a series in each group, write name[group] ~ RandomWalk(..., size=steps), and index it by position."
+        raise ModelError("a series runs along one column of times, not several", span, fix)
     if dim.kind == "group" and (times := label_numbers(dim.labels or ())):
         gaps = np.diff(times)
         if (uneven := ~np.isclose(gaps, gaps[0])).any():
@@ -98,3 +102,14 @@ def require_even_steps(dim: Dim, span: Span) -> None:
             raise DataError(
                 f"a series needs even steps: {message}", span, "Add the times between, with missing observations."
             )
+
+
+def steps_up_to(dim: Dim, wanted: set[str]) -> set[str]:
+    """The times after a series' last, up to the latest one wanted, so that a forecast may skip some."""
+    times, later = label_numbers(dim.labels or ()), label_numbers(list(wanted))
+    if not times or not later or not all(isinstance(time, int) for time in (*times, *later)):
+        return wanted
+    steps = range(int(times[-1]), int(max(later)), int(times[1] - times[0]))[1:]
+    return (
+        wanted | set(map(str, steps)) if steps.stop - steps.start <= limits.FORECAST_STEPS * abs(steps.step) else wanted
+    )

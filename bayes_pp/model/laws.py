@@ -126,6 +126,9 @@ class LawBinder:
 
     def _check_dims(self, given: Dims, batch: Dims, own: list[Dims], from_data: bool) -> None:
         name, span = self.statement.name, self.root.span
+        if self.root.family.name in _SERIES and any(dim.kind == "rows" for dims in own for dim in dims):
+            fix = "For predictors beside a lag, name later = y[1:] and regress it on y[:-1] and x[1:]."
+            raise ModelError("the arguments of a series cannot change from row to row", span, fix)
         has_rows = any(dim.kind == "rows" for dim in batch)
         if self.context.group and has_rows and not any(dim.kind == "rows" for dim in given):
             rows = next(dim for dim in batch if dim.kind == "rows")
@@ -141,8 +144,6 @@ class LawBinder:
             raise DataError(
                 f"{name} is {found}, but its arguments have {' by '.join(d.describe() for d in batch)}", span
             )
-        if self.root.family.name in _SERIES and any(dim.kind == "rows" for dims in own for dim in dims):
-            raise ModelError("the arguments of a series cannot change from row to row", span)
 
     def _law(self, part: Distribution, batch: Dims, event: Dims) -> Law:
         family, spelling = part.family, part.spelling

@@ -19,6 +19,8 @@ from bayes_pp.model.laws import Placed, require_cdf
 from bayes_pp.model.program import CENSORING, Statement
 from bayes_pp.model.values import Value, align, label_numbers, merge
 
+_PER_ROW = (*CENSORING, "weights")
+
 
 def outcome(
     scope: Expressions, statement: Statement, placed: Placed, read: Callable[[bool], Value], declared: bool
@@ -39,12 +41,14 @@ def outcome(
     if labels is None:
         ordered = distribution.family.name.startswith("Ordered")
         numbers = label_numbers(found)
-        if value.labels is None and not (declared and len(found) == count) and (not ordered or 0 in (numbers or ())):
+        if ordered:
+            from_zero = found == tuple(map(str, range(count))) or (len(found) != count and 0 in (numbers or ()))
+        else:
+            from_zero = not (declared and len(found) == count)
+        if value.labels is None and from_zero:
             return value
-        fix = f"List them in order, as in levels=[{', '.join(repr(label) for label in found[:3])}, ...].".replace(
-            "'", '"'
-        )
         if ordered and not numbers and not declared:
+            fix = f"""List them in order, as in levels=["{'", "'.join(found[:3])}", ...]."""
             raise DataError(f"the levels of {name} have no declared order", span, fix)
         labels = found
     if len(labels) != count:
@@ -94,6 +98,12 @@ def likelihood(scope: Expressions, statement: Statement, variable: Variable) -> 
     return tuple(factors)
 
 
+def beside(scope: Expressions, statement: Statement) -> frozenset[str]:
+    """The columns of flags and weights, which have a value for each row although a prediction needs none."""
+    written = [value for key, value in statement.distribution.modifiers.items() if key in _PER_ROW]
+    return frozenset().union(*(dim.sources for part in written for dim in scope.value(part).dims if dim.kind == "rows"))
+
+
 def open_ends(law: Law) -> list[Node]:
     """The nodes that may be infinite."""
     inner = [node for component in law.components for node in open_ends(component)]
@@ -103,7 +113,7 @@ def open_ends(law: Law) -> list[Node]:
 def _modifiers(scope: Expressions, statement: Statement, variable: Variable) -> dict[str, Node]:
     batch, found = variable.dims[: len(variable.batch_shape)], {}
     for key, written in statement.distribution.modifiers.items():
-        if key in (*CENSORING, "weights"):
+        if key in _PER_ROW:
             value = scope.numbers(written)
             if len(merge([batch, value.dims], written.span)) > len(batch):
                 raise DataError(f"{key}= needs one value for each observation of {variable.name}", written.span)

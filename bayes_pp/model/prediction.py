@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,8 @@ import numpy as np
 from bayes_pp import graph as g
 from bayes_pp.data import Column, Data, read
 from bayes_pp.errors import DataError, ModelError, Span, UnknownNameError, did_you_mean
-from bayes_pp.families import Law
 from bayes_pp.graph import Node
-from bayes_pp.model import groups
+from bayes_pp.model import conditioning, groups
 from bayes_pp.model.binding import Binder
 from bayes_pp.model.blame import require_finite
 from bayes_pp.model.bound import BoundModel, Variable
@@ -47,6 +47,7 @@ def predict(
     if new is None and rows is None:
         return _again(fitted, names or list(fitted.observed))
     binder = _Predictor(fitted, new or Data(), rows)
+    binder.measurements = conditioning.measurements(fitted, binder.data, names or ())
     targets = {name: binder.target(name) for name in names or binder.within_reach()}
     return Prediction(tuple(binder.fresh.values()), targets)
 
@@ -86,16 +87,16 @@ class _Predictor(Binder):
         self._asked_rows = rows
         self._rows = self._count(fitted.row_columns)
         self._drawing: set[str] = set()
+        self.measurements: Mapping[str, str] = {}
 
     def _count(self, columns: frozenset[str]) -> int:
         """How many new rows there are, judged by these columns if any is given."""
         own = [column for name in sorted(columns) if (column := self.data.find(name))]
-        ignored = (
-            []
-            if own or self._asked_rows
-            else [self.new.find(n) for n in self.new.names if n not in self.data.names][:1]
-        )
-        lengths = [column.shape[0] for column in own or ignored if column and column.shape]
+        if not own and not self._asked_rows:
+            needed = frozenset().union(*map(self._columns_of, self.fitted.observed))
+            spare = (n for n in self.new.names if n not in self.data.names or n in self.fitted.row_columns - needed)
+            own = list(filter(None, map(self.new.find, islice(spare, 1))))
+        lengths = [column.shape[0] for column in own if column.shape]
         if self._asked_rows and lengths and lengths[0] != self._asked_rows:
             raise DataError(f"rows={self._asked_rows}, but the new data have {lengths[0]}")
         return lengths[0] if lengths else self._asked_rows or 1
@@ -106,7 +107,10 @@ class _Predictor(Binder):
 
     def within_reach(self) -> list[str]:
         """The observed names, less any whose columns are all absent while another's are there."""
-        needs = {name: self._columns_of(name) - set(self.program.data_behind([name])) for name in self.fitted.observed}
+        outcomes = set(self.program.data_behind(list(self.fitted.observed)))
+        needs = {
+            name: self._columns_of(name) - outcomes for name in self.fitted.observed if name not in self.measurements
+        }
         given = [name for name, columns in needs.items() if any(self.data.find(column) for column in columns)]
         return [name for name, columns in needs.items() if name in given or not columns or not given]
 
@@ -227,7 +231,10 @@ class _Predictor(Binder):
         rows = replace(rows, size=self._count(self._beside(rows)))
         if old.is_series or self._is_process(old):
             return self._add(self._continued(statement, old, old.node, rows)).value
-        return self._add(self.unknown(statement, self.fitted.scope.group(statement))).value
+        lines = [self.program.observations[name] for name, of in self.measurements.items() if of == old.name]
+        if not lines:
+            return self._add(self.unknown(statement, self.fitted.scope.group(statement))).value
+        return self._add(conditioning.measured(self, statement, lines)).value
 
     def _is_process(self, variable: Variable) -> bool:
         return (
@@ -256,7 +263,7 @@ class _Predictor(Binder):
         law = both.place(statement, (group.dim,) if group else (), group).law
         if law["cov"].shape[-1] != past.size + more.size:
             raise DataError(f"the new data lack the points at which to predict {old.name}", statement.span)
-        return Variable(old.name, dims, _given(law, past), statement.span)
+        return Variable(old.name, dims, conditioning.given_first(law, past), statement.span)
 
     def check_series(self, placed: Placed, span: Span) -> None:
         """A forecast may be as short as one step."""
@@ -267,7 +274,8 @@ class _Predictor(Binder):
         members |= {s.name for s in self.program.statements if s.group_name == dim.name}
         found: list[tuple[Expression, ...]] = []
         for statement in self.program.statements:
-            if statement.group_name == dim.name:
+            # A group of an outcome's own labels gains none from a dummy response.
+            if statement.group_name == dim.name and dim.name not in self.fitted.observed:
                 columns = statement.groups
                 found += [(c,) for c in columns[0]] if len(columns) == 1 else [tuple(c[0] for c in columns)]
             for part in statement.right.walk():
@@ -290,7 +298,10 @@ class _Predictor(Binder):
                 value = joined([self.labels(key) for key in keys], keys[0].span)
                 codes = np.unique(value.node.array[~np.isnan(value.node.array)]).astype(int)
                 used.update((value.labels or ())[code] for code in codes)
-            labels = groups.natural(used - set(dim.labels or ()))
+            used -= set(dim.labels or ())
+            if any(v.is_series and v.dims[-1].name == dim.name for v in self.fitted.unknowns.values()):
+                used = groups.steps_up_to(dim, used)
+            labels = groups.natural(used)
             unseen = replace(dim, size=len(labels), labels=labels)
             self.groups[dim.name] = Group(unseen, self._codes(unseen))
         unseen_group = self.groups[dim.name]
@@ -313,19 +324,3 @@ class _Predictor(Binder):
         if f"~{old.name}" in self.unknowns:
             self._add(self.unknowns[f"~{old.name}"])
         return filled
-
-
-def _given(joint: Law, past: Node) -> Law:
-    """The law of a Normal vector's last part, given its first, less any of that which is missing."""
-    mean, cov = joint.parameters
-    if past.is_constant and (gaps := np.isnan(past.array)).any():
-        kept = g.data(np.flatnonzero(np.append(~gaps, np.ones(mean.size - past.size))))
-        mean, cov = g.select([(mean, 0), (cov, 0)], kept)
-        cov, past = g.select([(cov, 1)], kept)[0], g.data(past.array[~gaps])
-    old, size = past.size, mean.size
-    factor = g.apply("cholesky", cov)
-    top, bottom = g.part(factor, 0, old), g.part(factor, old, size)
-    surprise = g.apply("solve_lower", g.part(top, 0, old, 1), past - g.part(mean, 0, old))
-    rest = g.part(bottom, old, size, 1)
-    shifted = g.part(mean, old, size) + g.apply("matvec", g.part(bottom, 0, old, 1), surprise)
-    return Law(joint.family, (shifted, g.apply("matmul", rest, g.transpose(rest))))

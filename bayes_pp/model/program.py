@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -165,6 +165,10 @@ class Program:
 
     def data_behind(self, names: list[str], through_unknowns: bool = True) -> list[str]:
         """The data that these names are, or are defined from."""
+        return [name for name in self.behind(names, through_unknowns) if name in self.data_names]
+
+    def behind(self, names: Collection[str], through_unknowns: bool = True) -> list[str]:
+        """These names, and all that they are defined from."""
         found, pending = dict.fromkeys(names), list(names)
         while pending:
             statement = self.definitions.get(pending.pop())
@@ -172,4 +176,4 @@ class Program:
                 fresh = dict.fromkeys(use.name for use in statement.uses() if use.name not in found)
                 found |= fresh
                 pending.extend(fresh)
-        return [name for name in found if name in self.data_names]
+        return list(found)

@@ -94,7 +94,9 @@ def unify(first: Dim, second: Dim, span: Span) -> Dim:
         return first
     error = DataError if first.sources or second.sources else ModelError
     if first.size != second.size:
-        raise error(f"lengths differ: {first.describe()} against {second.describe()}", span)
+        sized = {first.kind, second.kind} == {"rows", "position"} and not (first.sources and second.sources)
+        fix = "An unknown with a value for each row is declared with size=len(column)." if sized else None
+        raise error(f"lengths differ: {first.describe()} against {second.describe()}", span, fix)
     if first.labels and second.labels and first.labels != second.labels:
         shown = [", ".join(labels[:8]) for labels in (first.labels, second.labels)]
         raise error(f"labels differ, or their order: {shown[0]} against {shown[1]}", span)
@@ -106,6 +108,11 @@ def _same_name(first: Dim, second: Dim) -> bool:
     if first.kind == "table" and second.kind == "table":
         return set(first.labels or ()) == set(second.labels or ())
     return first.kind == second.kind and first.name == second.name
+
+
+def _crossed(*dims: Dim) -> bool:
+    """Whether they are the rows and the columns of one matrix, as persons and items are."""
+    return any(a.kind == "rows" and b.kind == "position" and b.name in a.sources for a, b in (dims, dims[::-1]))
 
 
 def places(dims: Dims, among: Dims) -> list[int | None]:
@@ -121,6 +128,8 @@ def places(dims: Dims, among: Dims) -> list[int | None]:
         own, first, last = dims[mine[0]], among[theirs[0]], among[theirs[-1]]
         if own.kind == first.kind == "rows" and (own.size == first.size or own.size != last.size):
             theirs = theirs[:1]
+    elif len(mine) == len(theirs) == 1 and _crossed(dims[mine[0]], among[theirs[0]]):
+        return found
     for axis, other in zip(reversed(mine), reversed(theirs), strict=False):
         found[axis] = other
     return found

@@ -181,7 +181,9 @@ def _unexpected(error: UnexpectedToken, span: Span) -> ModelError:
             else "To continue on the next line, put the expression in brackets."
         )
         return ModelError("the line ends too soon", end, fix)
-    if "TILDE" in error.expected:
+    if re.match(r"\s*observe\s", line) and "TILDE" in error.expected:
+        fix = "What is observed is one name. Define it on a line of its own, such as log_y = log(y) or later = y[1:]."
+    elif "TILDE" in error.expected:
         fix = "Write = in place of <-." if line[span.column - 1 :].startswith("<-") else _LINE_FORMS
     elif re.match(r"\s*for\b", line):
         fix = "There are no loops: a line applies to every row, and `a[group] ~ ...` to every label."
