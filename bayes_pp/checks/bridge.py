@@ -9,6 +9,7 @@ from scipy.special import log_expit, logsumexp
 
 from bayes_pp.checks import proposals
 from bayes_pp.checks.statistics import ess_of
+from bayes_pp.checks.wording import with_error
 from bayes_pp.errors import SamplingError, SettingError
 
 _FEWEST_DRAWS = 50
@@ -31,6 +32,9 @@ class Evidence:
 
     def __float__(self) -> float:
         return self.log
+
+    def __repr__(self) -> str:
+        return f"Evidence(log={with_error(self.log, self.error)})"
 
 
 def bridge(draws: np.ndarray, log_density: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator) -> Evidence:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_pp.checks.mixing import FEWEST_DRAWS, effective_sizes, normal_scores, scale_reduction, split
 from bayes_pp.checks.tails import weigh_tails
+from bayes_pp.checks.wording import with_error
 from bayes_pp.errors import SettingError
 
 _BLOCK = 2**16
@@ -50,15 +51,22 @@ class Statistics:
         return self.sd <= 16 * np.finfo(float).eps * np.abs(self.mean)
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A number and its Monte Carlo standard error."""
+class Estimate(float):
+    """A number that also knows its Monte Carlo standard error."""
 
-    value: float
     error: float
 
-    def __float__(self) -> float:
-        return self.value
+    def __new__(cls, value: float, error: float = 0.0) -> "Estimate":
+        self = super().__new__(cls, value)
+        self.error = float(error)
+        return self
+
+    @property
+    def value(self) -> float:
+        return float(self)
+
+    def __repr__(self) -> str:
+        return with_error(self.value, self.error)
 
 
 def blocks(draws: np.ndarray) -> Iterator[np.ndarray]:

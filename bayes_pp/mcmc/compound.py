@@ -1,4 +1,4 @@
-"""PyMC's compound step, for discrete unknowns that cannot be summed out: Metropolis or Gibbs for them, NUTS for the rest."""
+"""PyMC's compound step, where discrete unknowns cannot be summed out: Metropolis for them, NUTS for the rest."""
 
 import logging
 import warnings
@@ -67,7 +67,7 @@ class Compound:
         if self._acceptance >= 0.99 or self._settings.target_accept is not None:
             return None
         self._acceptance = 0.95 if self._acceptance < 0.95 else 0.99
-        return "smaller steps"
+        return f"smaller steps, aiming to accept {self._acceptance:g}"
 
     def advance(self, draws: int) -> Batch:
         chains, free = self._settings.chains, {rv.name: rv for rv in self._model.free_RVs}

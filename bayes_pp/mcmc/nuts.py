@@ -1,6 +1,5 @@
 """The one place that speaks to nutpie. It takes a C function through an interface that is not public."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -40,7 +39,6 @@ class Plan:
     tune: int
     draws: int
     target_accept: float = 0.8
-    least_depth: int = 0
     most_depth: int = 10
 
 
@@ -50,10 +48,6 @@ class Run:
     """By chain, draw and coordinate."""
     statistics: dict[str, Array]
     """By chain and draw, under ArviZ's names."""
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache
@@ -89,7 +83,7 @@ def _start(density: jit.Bound, start: Array, seed: int, plan: Plan, report: Call
             "num_draws": plan.draws,
             "num_chains": 1,
             "target_accept": plan.target_accept,
-            "mindepth": plan.least_depth,
+            # "mindepth" must stay 0: it skips U-turn checks on one side only, which biases the draws.
             "maxdepth": plan.most_depth,
             "store_unconstrained": True,
         }

@@ -18,8 +18,9 @@ from bayes_pp.mcmc.target import Target
 _SEARCH_WORK = 600_000
 """Operations in one step of the search from all starts, which keeps it a small part of a fit."""
 _TRIES = 4
-_PILOT = nuts.Plan(tune=300, draws=64, most_depth=8)
-_AVERAGED = 4
+_PILOT = nuts.Plan(tune=64, draws=64, most_depth=7)
+_MOST_PILOTS = 5
+_AVERAGED = 8
 """Points at which curvature is measured, once there are draws."""
 
 
@@ -74,42 +75,62 @@ def prepare(target: Target, chains: int, rng: np.random.Generator) -> Prepared:
     starts = _usable_starts(survey, count)
     values = coordinates.constrain(starts, survey.settings)
     propriety.require_pinned(target, values, at_peak=False)
-    survey, peak = _first_peak(survey, starts)
-    if peak.collapsed and not coordinates.layers and (error := propriety.collapse(survey, peak)):
+    located, peak = _first_peak(survey, starts)
+    if peak.collapsed and not coordinates.layers and (error := propriety.collapse(located, peak)):
         raise error
     if peak.collapsed:
         # With many latent values the joint density may have no top, though the posterior is fine.
-        survey, start = survey.informed(coordinates.unconstrain(values, survey.settings, len(starts))[:1])
-        peak = Peak(survey.shape_at(start, np.ones(coordinates.size))[0], -np.inf, True)
-    else:
-        propriety.require_pinned(target, coordinates.constrain(peak.frame.shift[None], survey.settings), at_peak=True)
-    propriety.require_tails(survey, peak)
+        survey, start = survey.informed(starts[:1])
+        frame = Frame.of(start[0], survey.shape_at(start, np.ones(coordinates.size), rounds=0)[1], coordinates.shared)
+        overlay = _piloted(Overlay(survey, (frame,), [0]), 2)
+        _require_proper(overlay.survey, overlay.frames[0])
+        return Prepared(overlay, _dispersed_chains(overlay, chains))
 
+    survey = located
+    _require_proper(survey, peak.frame)
     if coordinates.layers:
         starts = coordinates.unconstrain(values, survey.settings, len(starts))
         for piece in coordinates.layers:
             starts[:, piece.place] = 0
-    found = modes.Found((peak,), True) if peak.collapsed else modes.search(survey, peak, starts[1:])
-    overlay = Overlay(
-        survey,
-        tuple(p.frame for p in found.peaks),
-        np.nan_to_num([p.log_mass - found.peaks[0].log_mass for p in found.peaks]).tolist(),
+    found = modes.search(survey, peak, starts[1:])
+    top = found.peaks[0]
+    overlay = Overlay(survey, tuple(p.frame for p in found.peaks), [p.log_mass - top.log_mass for p in found.peaks])
+    if len(found.peaks) > 1:
+        return Prepared(overlay, _dispersed_chains(overlay, chains), False, *_on_modes(target, found))
+    smooth = _is_smooth(survey, top)
+    if coordinates.layers and not smooth:
+        overlay = _piloted(overlay, 1)
+    return Prepared(overlay, _dispersed_chains(overlay, chains), smooth)
+
+
+def _require_proper(survey: Survey, frame: Frame) -> None:
+    values = survey.target.coordinates.constrain(frame.shift[None], survey.settings)
+    propriety.require_pinned(survey.target, values, at_peak=True)
+    propriety.require_tails(survey, frame)
+
+
+def _dispersed_chains(overlay: Overlay, chains: int) -> Array:
+    shared, rng = overlay.frames[0].shared, overlay.survey.rng
+    return _spread_out(
+        overlay, chains, lambda size: rng.standard_normal(size) * (1 + (np.arange(size[1]) < shared) / 2)
     )
 
-    def normal(size: tuple[int, int]) -> Array:
-        return rng.standard_normal(size) * np.where(np.arange(size[1]) < coordinates.shared, 1.5, 1)
 
-    if len(found.peaks) > 1:
-        return Prepared(overlay, _spread_out(overlay, chains, normal), False, *_on_modes(target, found))
-    if peak.collapsed:
-        pilot = nuts.run(overlay.density, _spread_out(overlay, 1, normal), [rng.integers(2**63)], _PILOT, 1)
-        overlay = refitted(overlay, pilot.points)[0]
-    return Prepared(overlay, _spread_out(overlay, chains, normal), _is_smooth(survey, found.peaks[0]))
+def _piloted(overlay: Overlay, least: int) -> Overlay:
+    """Short runs show where the mass is, which a peak may not. They go on while their trees are deep."""
+    rng = overlay.survey.rng
+    start = _spread_out(overlay, 1, lambda size: rng.standard_normal(size) / 2)
+    for count in range(1, _MOST_PILOTS + 1):
+        run = nuts.run(overlay.density, start, rng.integers(2**63, size=1), _PILOT, 1)
+        overlay, start = refitted(overlay, run.points)
+        if count >= least and run.statistics["reached_max_treedepth"].mean() < 0.2:
+            break
+    return overlay
 
 
 def _first_peak(survey: Survey, starts: Array) -> tuple[Survey, Peak]:
     """A mixture's component can shrink onto tied points, so one climb that finds no top proves nothing."""
-    for start in starts[:_TRIES]:
+    for start in starts[: 1 if survey.nudged else _TRIES]:
         located = survey.locate(start, inform=bool(survey.nudged))
         if not located[1].collapsed:
             break
@@ -118,7 +139,7 @@ def _first_peak(survey: Survey, starts: Array) -> tuple[Survey, Peak]:
 
 def _is_smooth(survey: Survey, peak: Peak) -> bool:
     frame = peak.frame
-    if peak.collapsed or not frame.shared:
+    if not frame.shared:
         return False
     z = 3 * np.eye(frame.shared, len(frame.shift))
     falls = (peak.height - survey.surface(frame.points(np.vstack([z, -z])))[0]) / 4.5
@@ -152,8 +173,8 @@ def _on_modes(target: Target, found: modes.Found) -> tuple[tuple[str, ...], tupl
     problems = []
     if not found.complete:
         problems.append(
-            f"The posterior has more separate modes than the {modes.MOST_MODES} that can be sampled together, so some of "
-            "its mass may be missing. Narrow the priors, or remove a symmetry with bounds or ordered=true."
+            f"The posterior has more separate modes than the {modes.MOST_MODES} that can be sampled together, so some "
+            "of its mass may be missing. Narrow the priors, or remove a symmetry with bounds or ordered=true."
         )
     counts = [len(factor.law.components) for factor in target.likelihood if factor.law.components]
     counts += [choice.log_weights.shape[0] for choice in target.choices if choice.log_weights.ndim == 2]

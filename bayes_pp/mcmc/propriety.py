@@ -9,7 +9,7 @@ from bayes_pp import graph as g
 from bayes_pp.errors import ImproperPosteriorError
 from bayes_pp.graph import Array, Node
 from bayes_pp.graph.structure import tangents
-from bayes_pp.mcmc.frames import find_steps
+from bayes_pp.mcmc.frames import Frame, find_steps
 from bayes_pp.mcmc.survey import Peak, Survey
 from bayes_pp.mcmc.target import Piece, Target, Values
 from bayes_pp.model.bound import Factor
@@ -188,9 +188,9 @@ def _escape(piece: Piece, index: int, sign: float) -> ImproperPosteriorError:
     )
 
 
-def require_tails(survey: Survey, peak: Peak) -> None:
+def require_tails(survey: Survey, frame: Frame) -> None:
     """Raise if the density fails to die away along some coordinate."""
-    coordinates, point = survey.target.coordinates, peak.frame.shift
+    coordinates, point = survey.target.coordinates, frame.shift
     rays = [
         (piece, index, sign)
         for piece in sorted(coordinates.pieces, key=lambda piece: (piece.variable.law.proper, piece.z.size))
@@ -202,7 +202,7 @@ def require_tails(survey: Survey, peak: Peak) -> None:
     if not rays:
         return
     # A real coordinate goes out by the same factors that a logarithm's steps stand for.
-    widths = peak.frame.widths + np.abs(point)
+    widths = frame.widths + np.abs(point)
     points = np.tile(point, (len(rays), len(_DEPTHS), 1))
     for ray, (piece, index, sign) in enumerate(rays):
         points[ray, :, index] += sign * (widths[index] * np.exp(_DEPTHS) if piece.transform.kind == "real" else _DEPTHS)

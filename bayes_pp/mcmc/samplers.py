@@ -32,6 +32,14 @@ class Batch:
     work: float = 0.0
     """Roughly how many operations it took."""
 
+    @property
+    def length(self) -> int:
+        return self.table.shape[1]
+
+    def followed_by(self, more: Batch) -> Batch:
+        statistics = {name: np.hstack([values, more.statistics[name]]) for name, values in self.statistics.items()}
+        return Batch(np.concatenate([self.table, more.table], axis=1), statistics, self.work + more.work)
+
 
 class Sampler(Protocol):
     notes: tuple[str, ...]
@@ -144,7 +152,7 @@ class Nuts:
             return None
         self._overlay, self._starts = refitted(self._overlay, self._z)
         self._plan = replace(self._plan, target_accept=higher[0], tune=self._settings.tune or 500)
-        return "smaller steps"
+        return f"smaller steps, aiming to accept {higher[0]:g}"
 
     def advance(self, draws: int) -> Batch:
         plan, overlay, layout, rng = replace(self._plan, draws=draws), self._overlay, self._layout, self._rng
@@ -171,6 +179,4 @@ def _first_plan(prepared: Prepared, settings: Settings) -> nuts.Plan:
     if settings.plain:
         return nuts.Plan(settings.tune or 1000, 0, settings.target_accept or 0.8)
     tune, acceptance = (100, 0.8) if prepared.smooth else (250, 0.9)
-    # In one or two dimensions NUTS turns back after a step or two, which wastes most of a draw's overhead.
-    least_depth = 2 if prepared.starts.shape[1] <= 2 else 0
-    return nuts.Plan(settings.tune or tune, 0, settings.target_accept or acceptance, least_depth)
+    return nuts.Plan(settings.tune or tune, 0, settings.target_accept or acceptance)

@@ -4,7 +4,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -12,15 +11,16 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from bayes_pp import limits
-from bayes_pp.checks.diagnostics import MIN_ESS, Diagnostics, diagnose
-from bayes_pp.checks.statistics import Statistics, measure
-from bayes_pp.graph import Array
+from bayes_pp.checks.diagnostics import MIN_ESS, Diagnostics
+from bayes_pp.checks.wording import counted
+from bayes_pp.mcmc.sampled import Sampled
 from bayes_pp.mcmc.samplers import Batch, Direct, Nuts, Sampler
 from bayes_pp.mcmc.settings import Settings
 from bayes_pp.mcmc.summation import TooManyStatesError
 from bayes_pp.mcmc.target import coordinates_of, target_of
 from bayes_pp.model.bound import BoundModel
 from bayes_pp.model.draws import Draws, Layout
+from bayes_pp.model.forward import require_room
 
 FIRST_DRAWS = 1000
 MOST_DRAWS = 16_000
@@ -31,15 +31,6 @@ _APART = 1.1
 
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
-
-
-@dataclass(frozen=True, eq=False)
-class Sampled:
-    draws: Draws
-    sample_stats: dict[str, Array]
-    statistics: Statistics
-    diagnostics: Diagnostics
-    notes: tuple[str, ...]
 
 
 @lru_cache(maxsize=1)
@@ -83,51 +74,32 @@ def _sampler(bound: BoundModel, layout: Layout, settings: Settings, cores: int, 
     return Compound(coordinates_of(bound, plain=False, with_layers=False), why, settings, rng, progress)
 
 
-def judge(draws: Draws, sample_stats: dict[str, Array], cores: int) -> tuple[Statistics, Diagnostics]:
-    layout, statistics = draws.layout, measure(draws.rows, cores)
-    return statistics, diagnose(
-        layout.names, statistics, sample_stats, discrete=layout.discrete, derived=layout.derived
-    )
-
-
 def sample(bound: BoundModel, settings: Settings, cores: int, progress: bool) -> Sampled:
-    layout = Layout(bound)
-    layout.empty(settings.chains, settings.draws or FIRST_DRAWS)  # refuses too much before any work
+    layout, length = Layout(bound), settings.draws or FIRST_DRAWS
+    require_room("the draws", settings.chains * length * layout.width)
     with numerics():
         sampler = _sampler(bound, layout, settings, cores, progress)
-        length = settings.draws or FIRST_DRAWS
         notes = [*sampler.notes, f"{settings.chains} × {length:,} draws {sampler.describe()}."]
         kept = last = sampler.advance(length)
         allowance = _MOST_WORK + last.work
         while True:
-            statistics, diagnostics = judge(Draws(layout, kept.table), kept.statistics, cores)
-            if (
-                diagnostics.ok
-                or settings.draws
-                or settings.plain
-                or allowance < last.work / last.table.shape[1] * FIRST_DRAWS
-            ):
-                break
+            result = Sampled.judged(Draws(layout, kept.table), kept.statistics, notes, sampler.problems, cores)
+            found = result.diagnostics
+            if found.ok or settings.draws or settings.plain or allowance < last.work / last.length * FIRST_DRAWS:
+                return result
             # Chains that are apart are never restarted: that would favour the runs in which they all lose a mode.
-            if diagnostics.divergences and not diagnostics.max_r_hat > _APART and (how := sampler.take_smaller_steps()):
-                notes.append(
-                    f"After {diagnostics.divergences:,} divergences, began again with {how}: {sampler.describe()}."
-                )
+            if found.divergences and not found.max_r_hat > _APART and (how := sampler.take_smaller_steps()):
+                notes.append(f"After {counted(found.divergences, 'divergence')}, began again with {how}.")
                 kept = last = sampler.advance(FIRST_DRAWS)
-            elif more := _shortfall(diagnostics, kept, allowance):
-                found = f"R-hat {diagnostics.max_r_hat:.3f} and ESS {min(diagnostics.min_ess_bulk, diagnostics.min_ess_tail):.0f}"
-                notes.append(f"At {found}, lengthened the same chains to {kept.table.shape[1] + more:,} draws each.")
+            elif more := _shortfall(found, kept, allowance):
+                least = min(found.min_ess_bulk, found.min_ess_tail)
+                state = f"R-hat {found.max_r_hat:.3f} and ESS {least:.0f}"
+                notes.append(f"At {state}, lengthened the same chains to {kept.length + more:,} draws each.")
                 last = sampler.advance(more)
-                statistics_so_far = {
-                    name: np.hstack([kept.statistics[name], last.statistics[name]]) for name in last.statistics
-                }
-                kept = Batch(np.concatenate([kept.table, last.table], axis=1), statistics_so_far, kept.work + last.work)
+                kept = kept.followed_by(last)
             else:
-                break
+                return result
             allowance -= last.work
-    for problem in sampler.problems:
-        diagnostics = diagnostics.with_problem(problem)
-    return Sampled(Draws(layout, kept.table), kept.statistics, statistics, diagnostics, tuple(notes))
 
 
 def _shortfall(diagnostics: Diagnostics, kept: Batch, allowance: float) -> int:

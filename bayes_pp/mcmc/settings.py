@@ -1,5 +1,6 @@
 """What a fit is asked for, checked before any work: nutpie accepts nonsense, or panics on it."""
 
+import os
 import secrets
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -18,6 +19,12 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
 def seed_of(seed: Any) -> int:
     """The given seed or, so that it can be recorded, a new one."""
     return secrets.randbelow(2**32) if seed is None else whole("seed", seed, 0, 2**63 - 1)
+
+
+def cores_of(cores: Any = None) -> int:
+    if cores is not None:
+        return whole("cores", cores, 1, 4096)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

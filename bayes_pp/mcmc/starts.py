@@ -100,5 +100,5 @@ def no_start(coordinates: Coordinates, rng: np.random.Generator) -> Error:
     message = f"no values of {unknowns} were found under which this line has any density" + (
         f": {source}" if source else ""
     )
-    fix = "Check that its family can give that value, and that its arguments can be in range (probabilities must sum to 1)."
+    fix = "Check that its family can give that value, and that its arguments can be in range (probabilities sum to 1)."
     return (DataError if source else ModelError)(message, variable.span, fix)

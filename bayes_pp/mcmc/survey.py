@@ -15,6 +15,8 @@ from bayes_pp.mcmc.lowering import POINT, Compiled, compiled
 from bayes_pp.mcmc.target import Piece, Target, Values
 
 _ROUNDS = 12
+_ROUNDS_WITH_LAYERS = 6
+_SETTLED_WITH_LAYERS = 0.2
 _FARTHEST_LOG = 300
 _SETTLED = 0.02
 """A gain in log density that no sampler would notice."""
@@ -26,7 +28,7 @@ class Peak:
     """Centred on it."""
     height: float
     collapsed: bool
-    """Whether the climb ended only because floating point did."""
+    """Whether there was no top: the climb ended only because floating point, or patience, did."""
 
     @property
     def log_mass(self) -> float:
@@ -121,14 +123,17 @@ class Survey:
     def locate(self, start: Array, inform: bool = False) -> tuple[Survey, Peak]:
         """Climb to a peak, rescaling on the way so that no scale or correlation can stall it."""
         survey, point, steps = self, start[None], np.ones(len(start))
-        for attempt in range(_ROUNDS):
+        for attempt in range(_ROUNDS_WITH_LAYERS if inform else _ROUNDS):
             if inform:
                 survey, point = survey.informed(point)
             before = survey.surface(point)[0]
             frame, steps = survey.shape_at(point, steps, reach=1e-2, rounds=1 + bool(attempt))
-            point, (height,) = climb(survey.surface, frame, point, 40 + 20 * attempt, 1e-6)
-            if (collapsed := survey.is_collapsed(point[0], steps)) or height - before[0] < _SETTLED * (1 + 4 * inform):
+            point, (height,) = climb(survey.surface, frame, point, 40 + 20 * attempt, 1e-4 if inform else 1e-6)
+            collapsed = survey.is_collapsed(point[0], steps)
+            if collapsed or height - before[0] < (_SETTLED_WITH_LAYERS if inform else _SETTLED):
                 break
+        else:
+            collapsed = inform  # the layers and the peak keep moving each other
         if not collapsed:
             frame = survey.shape_at(point, steps)[0]
         return survey, Peak(replace(frame, shift=point[0]), float(height), collapsed)

@@ -1,0 +1,1 @@
+"""What is computed from a posterior's draws, whichever sampler made them. Nothing here needs PyMC."""

@@ -1,0 +1,43 @@
+"""Questions put to the draws in the model's own notation."""
+
+import numpy as np
+
+from bayes_pp import graph as g
+from bayes_pp.checks.statistics import Estimate, share
+from bayes_pp.errors import ModelError
+from bayes_pp.graph import Array, Node
+from bayes_pp.model.bound import label_values
+from bayes_pp.model.draws import Draws
+from bayes_pp.model.forward import require_room
+from bayes_pp.notation import read_question
+
+
+def at_draws(node: Node, draws: Draws) -> Array:
+    """By chain, draw and the node's own axes."""
+    require_room("the result", draws.count * node.size)
+    return g.evaluate_draws([node], draws.pooled, draws.count)[0].reshape(*draws.shape, *node.shape)
+
+
+def evaluate(question: str, draws: Draws) -> Array:
+    value = draws.layout.bound.scope.value(read_question(question))
+    found = at_draws(value.node, draws)
+    return found if value.labels is None else decoded(found, value.labels)
+
+
+def decoded(codes: Array, labels: tuple[str, ...]) -> Array:
+    """Labels in place of their positions; None where there is none."""
+    if (gaps := np.isnan(codes)).any():
+        return np.array([*label_values(labels), None], dtype=object)[np.where(gaps, -1, codes).astype(np.intp)]
+    return np.array(label_values(labels))[codes.astype(np.intp)]
+
+
+def probability(question: str, draws: Draws, ess: float) -> Estimate:
+    expression = read_question(question)
+    node = draws.layout.bound.scope.numbers(expression).node
+    if node.size != 1:
+        fix = 'Pick one, as in a["oslo"] > 0, or count them with sum(). evaluate() gives them all.'
+        raise ModelError(f"a probability is of one condition, but this is {node.size:,} of them", expression.span, fix)
+    hits = at_draws(node, draws).reshape(draws.shape)
+    if not np.isin(hits, (0, 1)).all():
+        raise ModelError("a probability is of something true or false", expression.span, "Compare it, as in b > 0.")
+    return share(hits, ess)

@@ -1,0 +1,76 @@
+"""A fit's draws, handed to the checks that ask whether the model suits its data."""
+
+from __future__ import annotations
+
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayes_pp.checks.loo import Loo, loo
+from bayes_pp.checks.statistics import Statistics
+from bayes_pp.errors import DataError, UnknownNameError, did_you_mean
+from bayes_pp.model.bound import BoundModel, Variable
+from bayes_pp.model.draws import Draws
+from bayes_pp.model.forward import Simulation
+from bayes_pp.model.prediction import predict
+from bayes_pp.posterior import pointwise
+from bayes_pp.posterior.asking import at_draws
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def observed(bound: BoundModel, name: str | None) -> list[Variable]:
+    """The one of that name or, without a name, all of them."""
+    if not bound.observed:
+        raise DataError("this model observes nothing")
+    if name is not None and name not in bound.observed:
+        fix = did_you_mean(str(name), bound.observed, "observed names")
+        raise UnknownNameError(f"{name} is not observed in this model", fix=fix)
+    return [bound.observed[key] for key in sorted(bound.observed) if name in (None, key)]
+
+
+def leave_one_out(draws: Draws, statistics: Statistics, name: str | None) -> Loo:
+    variables = observed(draws.layout.bound, name)
+    rows = [pointwise.used_rows(variable) for variable in variables]
+    starts = np.cumsum([0, *map(len, rows)])
+
+    def name_row(position: int) -> str:
+        which = int(np.searchsorted(starts, position, side="right")) - 1
+        return f"{variables[which].name}[{rows[which][position - starts[which]]}]"
+
+    sizes = statistics.ess_mean[~draws.layout.derived & np.isfinite(statistics.ess_mean)]
+    chunks = chain.from_iterable(pointwise.log_likelihood(variable, draws) for variable in variables)
+    return loo(chunks, efficiency=sizes.mean() / draws.count if sizes.size else 1, name_row=name_row)
+
+
+def predictive_check(draws: Draws, name: str | None, probability: float, seed: int) -> pd.DataFrame:
+    from bayes_pp.checks.predictive import check_predictions
+
+    variable, *others = observed(draws.layout.bound, name)
+    if others:
+        names = ", ".join(each.name for each in (variable, *others))
+        raise UnknownNameError("this model observes several things", fix=f"Name one of them: {names}.")
+    if any(factor.value is None or factor.weight is not None for factor in variable.likelihood):
+        message = (
+            f"{variable.name} is censored or weighted and its replicates are not, so their statistics would differ"
+        )
+        raise DataError(message, fix="Compare predict() with the data yourself.")
+    assert variable.observed is not None
+    prediction = predict(draws.layout.bound, None, [variable.name])
+    target = prediction.targets[variable.name].node
+    simulation = Simulation(prediction.fresh, [target], draws.pooled, draws.count, np.random.SeedSequence(seed))
+    replicates = (part.reshape(len(part), -1) for (part,) in simulation)
+    counts = variable.law.discrete and variable.labels is None
+    return check_predictions(variable.observed.array.ravel(), replicates, counts=counts, probability=probability)
+
+
+def prior_sensitivity(draws: Draws) -> pd.DataFrame:
+    from bayes_pp.checks.sensitivity import sensitivity
+
+    bound = draws.layout.bound
+    # A layer of a hierarchy is part of the model of the data; scaling it would not say how much the priors matter.
+    priors = [variable.log_prior() for variable in bound.unknowns.values() if not variable.law.unknowns]
+    log_prior = sum(at_draws(prior, draws) for prior in priors)
+    return sensitivity(draws.layout.names, draws.rows, np.asarray(log_prior), at_draws(bound.log_likelihood(), draws))
