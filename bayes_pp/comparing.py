@@ -45,19 +45,13 @@ def check(draws: Any, exact: Exact) -> Check:
 
 
 def check_fit(fit: Fit) -> Check:
-    from bayes_pp.answer import Exact
-
     try:
-        return _own(fit, Exact.of(fit.model, fit._bound))
-    except (NoExactAnswerError, ImproperPosteriorError) as error:
-        return unanswered(error, fit.diagnostics.problems)
-
-
-def unanswered(error: NoExactAnswerError | ImproperPosteriorError, problems: Sequence[str]) -> Check:
-    nothing = compare_draws({}, problems=problems)
-    if isinstance(error, ImproperPosteriorError):
-        return replace(nothing, verdict="fail", reason=f"No draws can be right: {error.message}")
-    return replace(nothing, reason=f"There is nothing to compare the draws with: {error.message}")
+        return _own(fit, fit._exact)
+    except NoExactAnswerError as error:
+        verdict, reason = "inconclusive", f"There is nothing to compare the draws with: {error.message}"
+    except ImproperPosteriorError as error:
+        verdict, reason = "fail", f"No draws can be right: {error.message}"
+    return replace(compare_draws({}, problems=fit.diagnostics.problems), verdict=verdict, reason=reason)  # type: ignore[arg-type]
 
 
 def _compared(

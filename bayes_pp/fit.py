@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+    from bayes_pp.answer import Exact
     from bayes_pp.api import Model
     from bayes_pp.checks.agreement import Check
     from bayes_pp.checks.bridge import Evidence
@@ -65,6 +66,12 @@ class Fit:
     @property
     def _bound(self) -> BoundModel:
         return self._draws.layout.bound
+
+    @cached_property
+    def _exact(self) -> Exact:
+        from bayes_pp.answer import Exact
+
+        return Exact.of(self.model, self._bound)
 
     @property
     def diagnostics(self) -> Diagnostics:

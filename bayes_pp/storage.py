@@ -4,9 +4,7 @@ import hashlib
 import io
 import json
 import os
-import secrets
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -18,6 +16,7 @@ import xarray as xr
 from bayes_pp.api import Model
 from bayes_pp.data import from_arrays, to_arrays
 from bayes_pp.errors import DataError
+from bayes_pp.files import write_whole
 from bayes_pp.fit import Fit
 from bayes_pp.graph import Array
 from bayes_pp.mcmc.sampled import Sampled
@@ -62,25 +61,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     # Built in memory, because HDF5 does not survive a disk that fills under it.
     content = io.BytesIO()
     xr.DataTree.from_dict(groups).to_netcdf(content, engine="h5netcdf")
-    _replace(Path(path), content.getbuffer())
-
-
-def _replace(path: Path, content: memoryview) -> None:
-    target = path.resolve()
-    partial = target.parent / f".{secrets.token_hex(8)}.partial"
-    try:
-        with partial.open("xb") as file:
-            with suppress(FileNotFoundError):
-                partial.chmod(target.stat().st_mode & 0o666)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise DataError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+    write_whole(path, content.getbuffer())
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

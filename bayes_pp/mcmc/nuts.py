@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
 from typing import Any
@@ -95,6 +95,10 @@ def _start(density: jit.Bound, start: Array, seed: int, plan: Plan, report: Call
     return library.PySampler.from_pymc(settings, 1, model, quiet, report, 100, library.PyStorage.arrow())
 
 
+def _report(progress: Callable[[int, int], None], index: int, chains: Sequence[Any]) -> None:
+    progress(index, chains[0].finished_draws)
+
+
 def run(
     density: jit.Bound,
     starts: Array,
@@ -111,7 +115,7 @@ def run(
     stopping = threading.Event()
 
     def chain(index: int) -> dict[str, Array]:
-        report = progress and (lambda chains: progress(index, chains[0].finished_draws))
+        report = partial(_report, progress, index) if progress else None
         sampler = _start(density, starts[index], int(seeds[index]), plan, report)
         while not stopping.is_set():
             try:

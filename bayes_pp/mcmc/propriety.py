@@ -40,7 +40,8 @@ def _free_side(factor: Factor) -> tuple[Node, Array] | None:
         return None
     if factor.value is None:
         location = law["meanlog"] if name == "LogNormal" else law.centre if law.family.location_scale else None
-        return location and (location, np.full(factor.shape, int(factor.high is None) - int(factor.low is None)))
+        side = np.full(factor.shape, int(factor.high is None) - int(factor.low is None))
+        return (location, side) if location else None
     if not factor.value.is_constant or not law.parameters or not law.parameters[-1].args:
         return None
     link, value = (
@@ -71,7 +72,7 @@ def _predictors(target: Target, changes: dict[str, Node]) -> Iterator[tuple[Node
     for factor in factors:
         roots = [node for node, _ in factor.nodes()]
         found, side = tangents(roots, changes), _free_side(factor)
-        users = [(None, root) for root in roots]
+        users: list[tuple[Node | None, Node]] = [(None, root) for root in roots]
         users += [
             (node, arg) for node in g.walk(roots) if node not in found and not node.is_constant for arg in node.args
         ]

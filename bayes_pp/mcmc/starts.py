@@ -25,7 +25,7 @@ def _prior_draws(variable: Variable, values: Values, count: int, rng: np.random.
 
 def dispersed(coordinates: Coordinates, count: int, rng: np.random.Generator) -> tuple[Array, Values]:
     """Prior draws where they are usable, else draws at many scales: as points for uninformed layers, and as values."""
-    settings, values = coordinates.uninformed(), {}
+    settings, values = coordinates.uninformed(), dict[str, Array]()
     points = np.zeros((count, coordinates.size))
     discrete = [variable for variable in coordinates.bound.unknowns.values() if variable.law.discrete]
 

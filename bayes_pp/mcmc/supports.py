@@ -39,7 +39,7 @@ def own_ends(variable: Variable, unknowns: Mapping[str, Variable]) -> Ends:
 
 
 def find_supports(bound: BoundModel) -> Supports:
-    unknowns = bound.unknowns
+    unknowns = dict(bound.unknowns)
     ends = {name: own_ends(variable, unknowns) for name, variable in unknowns.items()}
     before = dict(ends)
     needs = {name: set(variable.law.unknowns) for name, variable in unknowns.items()}

@@ -29,7 +29,7 @@ def key_of(name: str) -> str:
 
 
 def _dataset(arrays: Mapping[str, tuple[Dims, Any]], axes: Axes, sampled: bool = True) -> xr.Dataset:
-    variables, coords = {}, {}
+    variables, coords = {}, dict[str, Array]()
     for name, (dims, array) in arrays.items():
         own = dict(zip(SAMPLE_DIMS, map(np.arange, array.shape), strict=False)) if sampled else {}
         for title, values in axes.coords(name, dims).items():

@@ -1,0 +1,3 @@
+from bayes_pp.cli import run
+
+run()
