@@ -38,6 +38,13 @@ __all__ = [
 ]  # fmt: skip
 
 
+def load_ipython_extension(shell: Any) -> None:
+    """For `%load_ext bayes_pp`, which brings the `%%bayes name` cell magic."""
+    from bayes_pp.magic import register
+
+    register(shell)
+
+
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

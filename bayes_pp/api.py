@@ -44,6 +44,16 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.text,)
 
+    def __str__(self) -> str:
+        from bayes_pp.report.mathematics import model_text
+
+        return model_text(self._program)
+
+    def _repr_latex_(self) -> str:
+        from bayes_pp.report.mathematics import model_latex
+
+        return model_latex(self._program)
+
     @staticmethod
     def from_file(path: str | os.PathLike[str]) -> Model:
         """From a UTF-8 text file."""

@@ -25,6 +25,7 @@ from bayes_pp.model.bound import BoundModel
 from bayes_pp.model.draws import Draws, Layout
 from bayes_pp.model.updating import with_more
 from bayes_pp.posterior import asking, criticism, predicting
+from bayes_pp.report.sheet import Sheet, Shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Shown):
     """Draws from a posterior, with the verdict on them. Made by `Model.fit` or `load`."""
 
     model: Model
@@ -190,6 +191,11 @@ class Fit:
         from bayes_pp.storage import save
 
         save(self, path)
+
+    def _sheet(self, whole: bool) -> Sheet:
+        from bayes_pp.report.results import fit_sheet
+
+        return fit_sheet(self, whole)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For executors, which send results between processes."""

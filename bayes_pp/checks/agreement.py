@@ -13,6 +13,7 @@ from bayes_pp.checks.diagnostics import MIN_ESS, diagnose
 from bayes_pp.checks.statistics import ess_of, measure
 from bayes_pp.checks.wording import Verdict, counted, listing
 from bayes_pp.errors import DataError, printable
+from bayes_pp.report.sheet import Sheet, Shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,8 +24,8 @@ _POWER = 0.95
 _BAND_POINTS = 100
 
 
-@dataclass(frozen=True)
-class Check:
+@dataclass(frozen=True, repr=False)
+class Check(Shown):
     verdict: Verdict
     reason: str
     comparisons: tuple[Comparison, ...]
@@ -53,6 +54,11 @@ class Check:
         frame = pd.DataFrame(map(astuple, self.comparisons), columns=[field.name for field in fields(Comparison)])
         frame["agrees"] = frame["gap"].abs() <= self.threshold
         return frame.set_index(["name", "what"])
+
+    def _sheet(self, whole: bool) -> Sheet:
+        from bayes_pp.report.results import check_sheet
+
+        return check_sheet(self, whole)
 
 
 @dataclass(frozen=True, eq=False)

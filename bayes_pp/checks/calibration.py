@@ -11,6 +11,7 @@ from bayes_pp.checks.bands import simultaneous_band
 from bayes_pp.checks.statistics import measure
 from bayes_pp.checks.wording import Verdict, counted, listing
 from bayes_pp.errors import printable
+from bayes_pp.report.sheet import Sheet, Shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,8 +26,8 @@ _GRID = np.linspace(0, 1, 41)
 _CALIBRATED = "calibrated"
 
 
-@dataclass(frozen=True, eq=False)
-class Calibration:
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration(Shown):
     verdict: Verdict
     reason: str
     names: tuple[str, ...]
@@ -55,6 +56,11 @@ class Calibration:
         import pandas as pd
 
         return pd.DataFrame({"shift": self.shift, "width": self.width, "finding": self.findings}, index=self.names)
+
+    def _sheet(self, whole: bool) -> Sheet:
+        from bayes_pp.report.results import calibration_sheet
+
+        return calibration_sheet(self, whole)
 
 
 def rank(draws: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:

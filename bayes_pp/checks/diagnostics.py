@@ -9,6 +9,7 @@ import numpy as np
 from bayes_pp.checks.mixing import FEWEST_DRAWS
 from bayes_pp.checks.statistics import Statistics
 from bayes_pp.checks.wording import counted, listing
+from bayes_pp.report.sheet import Sheet, Shown
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
@@ -23,8 +24,8 @@ type _Problem = tuple[str, str]
 """A kind and a sentence."""
 
 
-@dataclass(frozen=True)
-class Diagnostics:
+@dataclass(frozen=True, repr=False)
+class Diagnostics(Shown):
     """The extremes are over the rows that were judged, and NaN when there is nothing to measure."""
 
     problems: tuple[str, ...]
@@ -40,6 +41,11 @@ class Diagnostics:
     @property
     def ok(self) -> bool:
         return not self.problems
+
+    def _sheet(self, whole: bool) -> Sheet:
+        from bayes_pp.report.results import diagnostics_sheet
+
+        return diagnostics_sheet(self)
 
     def with_problem(self, text: str, kind: str = "other") -> "Diagnostics":
         """A copy with one more problem, put first."""

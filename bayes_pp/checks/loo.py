@@ -15,6 +15,7 @@ from bayes_pp.checks.statistics import blocks
 from bayes_pp.checks.tails import fit_pareto, tail_length
 from bayes_pp.checks.wording import counted, listing
 from bayes_pp.errors import DataError, SettingError
+from bayes_pp.report.sheet import Sheet, Shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,8 +27,8 @@ _FEWEST_WEIGHTS = 100
 """The effective number of unsmoothed weights that is trusted where ties leave no tail to fit."""
 
 
-@dataclass(frozen=True, eq=False)
-class Loo:
+@dataclass(frozen=True, eq=False, repr=False)
+class Loo(Shown):
     elpd: float
     """The expected log predictive density, summed over rows: higher is better."""
     se: float
@@ -44,6 +45,11 @@ class Loo:
     @property
     def ok(self) -> bool:
         return not self.problems
+
+    def _sheet(self, whole: bool) -> Sheet:
+        from bayes_pp.report.results import loo_sheet
+
+        return loo_sheet(self)
 
 
 def loo(
