@@ -25,6 +25,7 @@ def _whole(x: Array) -> Array:
     return np.isfinite(x) & (x == np.floor(x))
 
 
+@np.errstate(all="ignore")
 def _positive_definite(x: Array) -> Array:
     sd = np.sqrt(np.abs(np.diagonal(x, axis1=-2, axis2=-1)))
     symmetric = np.abs(x - x.mT) <= _SLACK * sd[..., None] * sd[..., None, :]

@@ -146,6 +146,12 @@ DENSITIES = ("logpdf", "logcdf", "logsf")
 """A family (the detail) at a value, given its parameters. SciPy or PyMC supplies the meaning, so they never fold."""
 
 
+def _take(axis: int, x: Array, index: Array) -> Array:
+    if not x.shape[axis]:  # the labels of a column that is all gaps
+        x = np.full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), np.nan)
+    return np.take(x, index.astype(np.intp), axis=axis, mode="clip")
+
+
 def _scatter(x: Array, index: Array, axis: int, size: int) -> Array:
     total = np.zeros((size, *x.shape[:axis], *x.shape[axis + 1 :]))
     np.add.at(total, index.astype(np.intp), np.moveaxis(x, axis, 0))
@@ -156,7 +162,7 @@ STRUCTURAL: dict[str, Callable[..., Array]] = {
     "reshape": lambda shape, x: np.reshape(x, shape),
     "broadcast": lambda shape, x: np.broadcast_to(x, shape),
     "transpose": lambda axes, x: np.transpose(x, axes),
-    "take": lambda axis, x, index: np.take(x, index.astype(np.intp), axis=axis, mode="clip"),
+    "take": _take,
     "concatenate": lambda axis, *parts: np.concatenate(parts, axis=axis),
     "scatter": lambda detail, x, index: _scatter(x, index, *detail),
 }

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable
 
 from bayes_pp.families import Family
 from bayes_pp.families.constraints import POSITIVE
@@ -46,10 +47,13 @@ def _inverse_wishart(value: Tensor, df: Tensor, scale: Tensor) -> Tensor:
     return pm.Wishart.logp(inverse(value), df, cholesky(inverse(scale))) - jacobian
 
 
-# PyMC lacks these, or takes one minus a cdf that has rounded to one. Tails are asked for inside the support only.
+# PyMC lacks these, or takes them from a cdf that has rounded to 0 or 1.
 _OWN: dict[tuple[str, str], Callable[..., Tensor]] = {
     ("logpdf", "LKJ"): _lkj,
     ("logpdf", "InverseWishart"): _inverse_wishart,
+    ("logpdf", "SkewNormal"): lambda x, loc, scale, skew: (
+        np.log(2) + pm.Normal.logp(x, loc, scale) + pm.Normal.logcdf(skew * (x - loc) / scale, 0, 1)
+    ),
     ("logcdf", "Cauchy"): lambda x, loc, scale: pt.log(pt.arctan2(scale, loc - x) / np.pi),
     ("logsf", "HalfCauchy"): lambda x, scale: pt.log(pt.arctan2(scale, x) * (2 / np.pi)),
     ("logsf", "HalfNormal"): lambda x, scale: np.log(2) + pm.Normal.logccdf(x, 0, scale),
@@ -91,7 +95,11 @@ def _formula(op: str, family: Family, value: Tensor, parameters: list[Tensor]) -
         return _checked(own(value, *parameters), family, parameters)
     kind, keywords = counterpart(family, parameters, value.type.shape[value.ndim - family.values.ndim :])
     function = {"logpdf": pm.logp, "logcdf": pm.logcdf, "logsf": pm.logccdf}[op]
-    return function(kind.dist(**keywords), value.astype("int64") if family.name == "Categorical" else value)
+    law = kind.dist(**keywords)
+    if isinstance(law.owner.op, SymbolicRandomVariable) and law.ndim and not family.values.ndim:
+        # These force their density into the parameters' shape, though the value may be larger.
+        law = kind.dist(**keywords, shape=pt.broadcast_shape(law, value))
+    return function(law, value.astype("int64") if family.name == "Categorical" else value)
 
 
 def _checked(result: Tensor, family: Family, parameters: list[Tensor]) -> Tensor:

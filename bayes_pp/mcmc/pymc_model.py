@@ -30,7 +30,8 @@ def _tensors(nodes: Sequence[Node], known: Mapping[str, Tensor]) -> list[Tensor]
 
 
 def to_pymc(bound: BoundModel) -> Any:
-    axes, known = Axes(bound), {}  # type: tuple[Axes, dict[str, Tensor]]
+    axes = Axes(bound)
+    known: dict[str, Tensor] = {}
     with building, pm.Model(model=None) as model:
 
         def dims(name: str, of: Any) -> tuple[str, ...]:
@@ -54,22 +55,42 @@ def to_pymc(bound: BoundModel) -> Any:
 
 
 def _starts(bound: BoundModel) -> dict[str, g.Array]:
-    """PyMC would start an ordered vector with its elements equal, where it has no density."""
-    if not any(
-        variable.ordered or not variable.law.proper or variable.law.family.name == "Density"
-        for variable in bound.unknowns.values()
-    ):
+    """PyMC would start an ordered vector with its elements equal, and a truncated law on its bound."""
+    needy = [variable for variable in bound.unknowns.values() if variable.ordered or not _starts_inside(variable.law)]
+    if not needy:
         return {}
     with np.errstate(all="ignore"):
         values = dispersed(coordinates_of(bound, plain=True), 1, np.random.default_rng(0))[1]
-    return {name: values[name][0] for name, v in bound.unknowns.items() if v.ordered or not _is_native(v.law)}
+    # A start is within its bounds only if the unknowns in those start where they did here.
+    behind = (name for variable in needy for end in variable.law.bounds() if end for name in end.unknowns)
+    names = {*(variable.name for variable in needy), *bound.program.behind(list(behind))}
+    return {n: values[n][0].astype(int if v.law.discrete else float) for n, v in bound.unknowns.items() if n in names}
+
+
+def _starts_inside(law: Law) -> bool:
+    if law.components:
+        return all(map(_starts_inside, law.components))
+    if law.truncated:
+        return law.family.name == "Normal" or _half(law) is not None
+    return law.family.name != "Density"
+
+
+def _half(law: Law) -> Any:
+    """PyMC's class for a law that is cut in two at zero, if it has one."""
+    if law.upper is not None or law.lower is None or not law.lower.is_number(0):
+        return None
+    if law.family.name == "Flat":
+        return pm.HalfFlat
+    return pm.HalfStudentT if law.family.name == "StudentT" and law.centre.is_number(0) else None
 
 
 def _is_native(law: Law) -> bool:
     """Whether PyMC has the same law, as a class of its own."""
     if law.components:
-        return all(map(_is_native, law.components))
-    return law.family.pymc is not None and not (law.family.name == "Flat" and law.truncated)
+        # Truncated, these two count as continuous in PyMC, which then refuses to mix them with counts.
+        odd = any(c.truncated and c.family.name in ("DiscreteUniform", "Geometric") for c in law.components)
+        return not odd and all(map(_is_native, law.components))
+    return law.family.pymc is not None and not (law.family.name == "Flat" and law.truncated and not _half(law))
 
 
 def _native(law: Law, known: Mapping[str, Tensor], shape: g.Shape) -> tuple[Any, dict[str, Any]]:
@@ -90,14 +111,8 @@ def _native(law: Law, known: Mapping[str, Tensor], shape: g.Shape) -> tuple[Any,
     if not law.truncated:
         return kind, keywords
     lower, upper = (None if end is None else _tensors([end], known)[0] for end in (law.lower, law.upper))
-    if (
-        law.family.name == "StudentT"
-        and law.upper is None
-        and law.lower
-        and law.lower.is_number(0)
-        and law.centre.is_number(0)
-    ):
-        return pm.HalfStudentT, {"nu": keywords["nu"], "sigma": keywords["sigma"]}
+    if half := _half(law):
+        return half, {key: value for key, value in keywords.items() if key != "mu"}
     return pm.Truncated, {"dist": kind.dist(**keywords), "lower": lower, "upper": upper}
 
 

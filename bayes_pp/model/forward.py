@@ -12,6 +12,7 @@ from bayes_pp import graph as g
 from bayes_pp import limits
 from bayes_pp.errors import ModelError, SettingError
 from bayes_pp.families import FAMILIES, OWN, Law, series
+from bayes_pp.families.constraints import CHANCE, NON_NEGATIVE, POSITIVE, Constraint
 from bayes_pp.graph import Array, Node, Shape
 from bayes_pp.model import density
 from bayes_pp.model.bound import Factor, Variable
@@ -96,12 +97,12 @@ def draw(variable: Variable, values: Mapping[str, Array], count: int, rng: np.ra
         rest = variable.shape[len(variable.batch_shape) :]
         law = Factor(variable.name, variable.law, variable.batch_shape, None).select(complete).law
         result = np.full((count, prod(variable.batch_shape), *rest), np.nan)
-        result[:, complete] = _sample(_allowed(at_points(law, values, 1), variable), (count, len(complete), *rest), rng)
+        result[:, complete] = _checked_sample(at_points(law, values, 1), variable, (count, len(complete), *rest), rng)
         return result.reshape(count, *variable.shape)
     law = at_points(variable.law, values, len(variable.batch_shape))
     if variable.is_series and (variable.past is not None or variable.observed is not None):
         return _continue(variable, law, values, count, rng)
-    result = _sample(_allowed(law, variable), (count, *variable.shape), rng)
+    result = _checked_sample(law, variable, (count, *variable.shape), rng)
     return np.sort(result, axis=-1) if variable.ordered else result
 
 
@@ -117,7 +118,10 @@ def _complete_rows(variable: Variable) -> Array | None:
     return None if complete.all() else np.flatnonzero(np.repeat(complete, prod(variable.batch_shape[1:])))
 
 
+@np.errstate(all="ignore")
 def _continue(variable: Variable, law: Law, values: Mapping[str, Array], count: int, rng: np.random.Generator) -> Array:
+    # Going on from known values, it needs no law for its first ones, and may be explosive.
+    law = _allowed(replace(law, parameters=(*law.parameters[:3], g.number(0), g.number(1))), variable)
     coefficients, sd, intercept = (node.array for node in law.parameters[:3])
     lags = coefficients.shape[-1]
     known = variable.past or g.part(variable.observed or variable.node, 0, lags, -1)
@@ -129,36 +133,44 @@ def _continue(variable: Variable, law: Law, values: Mapping[str, Array], count: 
     )
 
 
+@np.errstate(all="ignore")
 def _allowed(law: Law, variable: Variable) -> Law:
     """The sampler rules out arguments such as a negative sd; a forward draw cannot, so it must stop."""
-    for component in law.components:
-        _allowed(component, variable)
     family, spelling = law.family, law.family.spellings[0]
-    rules = [
-        (f"its {name} must be {rule.words}", rule.holds, [node])
-        for name, rule, node in zip(spelling.names, spelling.constraints, law.parameters, strict=False)
+    if family.name == "Density":
+        return law
+    arrays = list(map(_representable, (node.array for node in law.parameters), spelling.constraints))
+    broken = [
+        f"its {name} must be {rule.words}"
+        for name, rule, array in zip(spelling.names, spelling.constraints, arrays, strict=False)
+        if not rule.holds(array).all()
     ]
-    if family.requires:
-        rules.append((family.requires.words, family.requires.holds, list(law.parameters)))
-    for words, holds, nodes in rules:
-        if (
-            all(node.is_constant for node in nodes)
-            and not holds(*(_representable(node.array, words) for node in nodes)).all()
-        ):
-            message = f"{variable.name.lstrip('~')} cannot be drawn: {words}, and in some draws it is not"
-            raise ModelError(
-                message, variable.span, "Bound the priors behind it with lower= or upper=, or use a link such as exp."
-            )
-    return law
+    if family.requires and not family.requires.holds(*arrays).all():
+        broken.append(family.requires.words)
+    if broken:
+        fix = "Bound the priors behind it with lower= or upper=, or use a link such as exp."
+        raise _undrawable(variable, f"{broken[0]}, and in some draws it is not", fix)
+    components = tuple(_allowed(component, variable) for component in law.components)
+    return replace(law, parameters=tuple(map(g.data, arrays)), components=components)
 
 
-def _representable(array: Array, words: str) -> Array:
+def _representable(array: Array, rule: Constraint) -> Array:
     """Under a vague prior, a positive number may round to zero or to infinity."""
-    return (
-        np.where(array == 0, 1e-300, np.minimum(array, 1e300))
-        if words.endswith(("be positive", "be zero or more"))
-        else array
-    )
+    if rule.words not in (POSITIVE.words, NON_NEGATIVE.words, CHANCE.words) or 0 < array.min() <= array.max() < np.inf:
+        return array
+    return np.where(array == 0, 0 if rule is NON_NEGATIVE else 1e-300, np.minimum(array, 1e300))
+
+
+def _undrawable(variable: Variable, reason: str, fix: str) -> ModelError:
+    return ModelError(f"{variable.name.lstrip('~')} cannot be drawn: {reason}", variable.span, fix)
+
+
+def _checked_sample(law: Law, variable: Variable, size: Shape, rng: np.random.Generator) -> Array:
+    law = _allowed(law, variable)
+    try:
+        return _sample(law, size, rng)
+    except (ValueError, OverflowError) as error:  # NumPy's generators have limits, such as counts below 2^63
+        raise _undrawable(variable, f"an argument is too large ({error})", "Use narrower priors.") from error
 
 
 def _sample(law: Law, size: Shape, rng: np.random.Generator) -> Array:

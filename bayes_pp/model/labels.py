@@ -54,8 +54,11 @@ def positions(labels: Sequence[str], among: Sequence[str]) -> g.Array:
     return np.array([place.get(label, place.get(_TRUTHS.get(label, label), -1)) for label in labels], dtype=float)
 
 
-def recode(value: Value, among: Sequence[str], whose: str, span: Span) -> Node:
-    """A labelled value as positions in other labels, which must hold every one that it takes."""
+def recode(value: Value, among: Sequence[str], whose: str, span: Span, *others: Node) -> Node:
+    """A labelled value as positions in other labels, which must hold every one that it takes.
+
+    `others` share the blame if they do not.
+    """
     assert value.labels is not None
     if value.labels == tuple(among):
         return value.node
@@ -65,7 +68,7 @@ def recode(value: Value, among: Sequence[str], whose: str, span: Span) -> Node:
         at = int(np.flatnonzero(strange)[0])
         label = value.labels[int(value.node.array.flat[at]) if codes.is_constant else at]
         source = cell(value.node, at) if codes.is_constant else None
-        error = DataError if source or whose.startswith("the group") else fault(value.node)
+        error = DataError if source or whose.startswith("the group") else fault(value.node, *others)
         message = f"{label} is not a label of {whose}" + (f" ({source})" if source else "")
         raise error(message, span, did_you_mean(label, among, "labels"))
     return codes
@@ -96,7 +99,7 @@ def same_label(values: Sequence[Value], reread: Callable[[int], Value], span: Sp
     left, right = sorted((reread(0), reread(1)), key=lambda value: value.node.op == "number")
     assert left.labels is not None and right.labels is not None
     if strict and right.node.op == "number":
-        codes = recode(right, left.labels, "the group it is compared with", span)
+        codes = recode(right, left.labels, "what it is compared with", span, left.node)
     else:
         codes = g.take(g.number(positions(right.labels, left.labels)), right.node)
     return combine("equal", [Value(left.node, left.dims), Value(codes, right.dims)], span)

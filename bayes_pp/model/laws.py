@@ -80,8 +80,9 @@ class LawBinder:
             written = part.arguments.get(name)
             value = self.scope.numbers(written, context) if written else Value(g.number(part.spelling.defaults[name]))
             shared = bool(constraint.ndim and part.family.values.ndim) and part.family.name not in _SERIES
-            if written and len(value.dims) < constraint.ndim and (constraint.ndim == 2 or constraint is SIMPLEX):
-                kind = "a matrix" if constraint.ndim == 2 else "a list of probabilities"
+            kind = "a matrix" if constraint.ndim == 2 else "a list of probabilities" if constraint is SIMPLEX else None
+            kind = "a list, with a value for each outcome" if name == "logit" else kind
+            if written and len(value.dims) < constraint.ndim and kind:
                 raise ModelError(f"{part.family.name}'s {name} must be {kind}", written.span)
             arguments[name] = _Argument(value, constraint.ndim, shared)
         if part.family.name == "Table" and not arguments["probabilities"].value.dims[-1].by_name:
@@ -133,7 +134,9 @@ class LawBinder:
         if self.context.group and has_rows and not any(dim.kind == "rows" for dim in given):
             rows = next(dim for dim in batch if dim.kind == "rows")
             fix = f"Give it as a column beside {self.context.group.dim.name}, with one value in each row."
-            raise DataError(f"{name} has {given[0].describe()}, but an argument has {rows.describe()}", span, fix)
+            raise DataError(
+                f"{name} has {self.context.group.dim.describe()}, but an argument has {rows.describe()}", span, fix
+            )
         for dim in batch:
             foreign = not any(other.by_name and other.name == dim.name for other in given)
             if dim.by_name and foreign and (from_data or has_rows or self.context.group):

@@ -22,6 +22,7 @@ from bayes_pp.model.labels import as_numbers, joined, recode
 from bayes_pp.model.laws import Placed
 from bayes_pp.model.observing import open_ends
 from bayes_pp.model.program import Call, Expression, Index, Name, Statement
+from bayes_pp.model.states import states_of
 from bayes_pp.model.values import Dim, Dims, Value
 
 
@@ -136,7 +137,9 @@ class _Predictor(Binder):
         return old
 
     def column(self, name: Name, labelled: bool) -> Value:
-        drawable = name.name in self.fitted.observed and name.name not in self._drawing
+        drawable = name.name in self.fitted.observed and (
+            f"~{name.name}" in self.fresh or name.name not in self._drawing
+        )
         if drawable and not self.data.find(name.name):
             return self._draw_observed(name.name)
         value = super().column(name, labelled)
@@ -195,7 +198,8 @@ class _Predictor(Binder):
             placed = self.place(statement, (placed.dims[0], *inner), from_data=True)
         law = placed.law
         require_finite([node for node, _ in law.nodes()], f"the line for {name}", statement.span, open_ends(law))
-        return self._add(Variable(name, placed.dims, law, statement.span, old.labels)).value
+        states = states_of(law, self.unknowns)
+        return self._add(Variable(name, placed.dims, law, statement.span, old.labels, states=states)).value
 
     def define(self, statement: Statement, labelled: bool) -> Value:
         name = statement.name
@@ -219,6 +223,10 @@ class _Predictor(Binder):
             more = (self.fresh.get(f"~{name}") or self._add(self.unknown(statement, unseen))).node
         else:
             more = self._add(self._continued(statement, self.fitted.unknowns[name], before.node, unseen.dim)).node
+        if more.shape[1:] != before.node.shape[1:]:
+            raise DataError(
+                f"{name} has no value for {(unseen.dim.labels or ())[0]}, which was not fitted", statement.span
+            )
         return Value(g.concatenate([before.node, more]), (everyone, *before.dims[1:]), before.labels)
 
     def _afresh(self, statement: Statement, old: Variable) -> Value:

@@ -50,6 +50,10 @@ class _Unclosed(Exception):
     def __init__(self, bracket: Token) -> None:
         self.bracket = bracket
 
+    def explained(self, builder: "_Builder") -> ModelError:
+        bracket = self.bracket
+        return ModelError(f"this {bracket} is never closed", builder.span(bracket), f"Add a {_CLOSERS[bracket]}.")
+
 
 class _JoinLines(PostLex):
     """Lines continue inside brackets."""
@@ -181,12 +185,12 @@ def _unexpected(error: UnexpectedToken, span: Span) -> ModelError:
             else "To continue on the next line, put the expression in brackets."
         )
         return ModelError("the line ends too soon", end, fix)
-    if re.match(r"\s*observe\s", line) and "TILDE" in error.expected:
+    if re.match(r"\s*for\b", line):
+        fix = "There are no loops: a line applies to every row, and `a[group] ~ ...` to every label."
+    elif re.match(r"\s*observe\s", line) and "TILDE" in error.expected:
         fix = "What is observed is one name. Define it on a line of its own, such as log_y = log(y) or later = y[1:]."
     elif "TILDE" in error.expected:
         fix = "Write = in place of <-." if line[span.column - 1 :].startswith("<-") else _LINE_FORMS
-    elif re.match(r"\s*for\b", line):
-        fix = "There are no loops: a line applies to every row, and `a[group] ~ ...` to every label."
     elif token == "|":
         fix = "Write `or`. Conditions are not written: a line depends on the names it uses."
     elif token == "=":
@@ -198,6 +202,16 @@ def _unexpected(error: UnexpectedToken, span: Span) -> ModelError:
     else:
         fix = "Check the brackets and commas before it."
     return ModelError(f"did not expect {token} here", span, fix)
+
+
+def _first_unclosed(text: str) -> _Unclosed | None:
+    try:
+        list(_parser().lex(text))
+    except _Unclosed as unclosed:
+        return unclosed
+    except UnexpectedCharacters:
+        pass
+    return None
 
 
 def parse(text: str, start: str) -> Any:
@@ -215,12 +229,12 @@ def parse(text: str, start: str) -> Any:
     except VisitError as error:
         raise error.orig_exc from None
     except _Unclosed as error:
-        bracket = error.bracket
-        raise ModelError(
-            f"this {bracket} is never closed", builder.span(bracket), f"Add a {_CLOSERS[bracket]}."
-        ) from None
+        raise error.explained(builder) from None
     except UnexpectedCharacters as error:
         fix = _CHARACTER_FIXES.get(error.char, "Put a column's name in backticks and a label in quotes.")
         raise ModelError(f"cannot read the character {error.char}", builder.span(error, 1), fix) from None
     except UnexpectedToken as error:
+        # A bracket left open makes the next line look wrong.
+        if (unclosed := _first_unclosed(text)) and (unclosed.bracket.line or 0) < (error.token.line or 0):
+            raise unclosed.explained(builder) from None
         raise _unexpected(error, builder.span(error.token, len(error.token) or 1)) from None

@@ -1,0 +1,140 @@
+"""Modifiers, gaps, labels and updates, against SciPy."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import bayes_pp as bp
+from bayes_pp import graph as g
+from bayes_pp.data import read
+from bayes_pp.model.updating import with_more
+
+N, P = stats.norm(1.5, 2), stats.poisson(1.5)
+DATA = {"y": [1, 2, 4], "flag": [False, True, False], "top": [1, 3, np.inf], "w": [2, 0, 0.5], "gappy": [1, None, 4]}
+DATA |= {"Y": [[1, 2], [None, None], [3, 1]], "x": [0.0, 1.0, 3.0]}
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("y ~ Normal(a, sd=2, right_censored=flag)", [N.pdf(1), N.sf(2), N.pdf(4)]),
+        ("y ~ Normal(a, sd=2, left_censored=y < 2, right_censored=y > 3)", [N.cdf(1), N.pdf(2), N.sf(4)]),
+        ("y ~ Normal(a, sd=2, censored_up_to=top)", [N.pdf(1), N.cdf(3) - N.cdf(2), N.sf(4)]),
+        ("y ~ Poisson(a, right_censored=flag)", [P.pmf(1), P.sf(1), P.pmf(4)]),
+        ("y ~ Poisson(a, censored_up_to=top)", [P.pmf(1), P.pmf(2) + P.pmf(3), P.sf(3)]),
+        ("y ~ Normal(a, sd=2, weights=w)", [N.pdf(1) ** 2, N.pdf(4) ** 0.5]),
+        ("y ~ Normal(a, sd=2, weights=w, right_censored=y > 3)", [N.pdf(1) ** 2, N.sf(4) ** 0.5]),
+        ("y ~ Normal(a, sd=2, lower=0, left_censored=flag)", [N.pdf(1), N.cdf(2) - N.cdf(0), N.pdf(4), N.sf(0) ** -3]),
+        ("y ~ Normal(a, sd=2, upper=top)", [*N.pdf([1, 2, 4]), 1 / N.cdf(1), 1 / N.cdf(3)]),
+        ("y ~ Poisson(a, lower=0.5)", P.pmf([1, 2, 4]) / P.sf(0)),
+        ("gappy ~ Normal(a, sd=2)", N.pdf([1, 4])),
+        ("gappy ~ Normal(a * gappy / gappy, sd=2)", N.pdf([1, 4])),
+        ("Y ~ MvNormal(a, cov=4 * identity(2))", N.pdf([1, 2, 3, 1])),
+        ("Y ~ Normal(a * x, sd=2)", stats.norm([0, 0, 4.5, 4.5], 2).pdf([1, 2, 3, 1])),
+        ("gappy ~ GaussianProcess(a, cov=white_noise(x, sd=2))", N.pdf([1, 4])),
+        ("y ~ RandomWalk(sd=2, drift=a)", N.pdf([1, 2])),
+        ("x ~ Gamma(a, rate=2, weights=x > 0)", stats.gamma(1.5, scale=0.5).pdf([1, 3])),
+    ],
+)
+def test_likelihood(bind, likelihood, line, expected):
+    assert likelihood(bind(f"a ~ Flat(); observe {line}", **DATA), a=1.5) == pytest.approx(np.log(expected).sum())
+
+
+def test_gaps_are_counted_and_do_not_shift_lags(bind, likelihood):
+    bound = bind(
+        "a ~ Flat(); later = y[1:]; observe later ~ Normal(a * x[:-1], sd=2)", y=[0, 1, None, 4], x=[1, 9, 2, 9]
+    )
+    assert likelihood(bound, a=1.5) == pytest.approx(stats.norm([1.5, 3], 2).logpdf([1, 4]).sum())
+    assert bound.notes == ("1 missing value of later left out.",)
+
+
+def test_an_ordered_vector_keeps_its_factorial(bind):
+    prior = bind("c ~ Normal(1.5, sd=2, size=3, ordered=true)").log_prior()
+    assert g.evaluate([prior], {"c": [0, 1, 2]})[0] == pytest.approx(np.log(6) + N.logpdf([0, 1, 2]).sum())
+    assert g.evaluate([prior], {"c": [0, 2, 1]})[0] == -np.inf
+
+
+@pytest.mark.parametrize(
+    ("y", "levels"),
+    [
+        ([2, 0, 0], [2, 0, 0]),
+        ([3, 1, 2], [2, 0, 1]),
+        ([1, -1, 0], [2, 0, 1]),
+        ([10, 0, 5], [2, 0, 1]),
+        (pd.Categorical(["high", "low", "low"], ["low", "middle", "high"], ordered=True), [2, 0, 0]),
+    ],
+)
+def test_ordinal_levels(bind, likelihood, y, levels):
+    chances = np.diff([0, *special.expit([-1.5, -0.5]), 1])
+    bound = bind("a ~ Flat(); observe y ~ OrderedLogistic(a, [0, 1])", y=y)
+    assert likelihood(bound, a=1.5) == pytest.approx(np.log(chances[levels]).sum())
+
+
+@pytest.mark.parametrize("logit", ["X @ b", '{"v": X @ b["v"], "u": X @ b["u"]}', '[X @ b["u"], X @ b["v"]]'])
+def test_softmax_with_a_vector_for_each_outcome(bind, likelihood, logit):
+    x, b = np.array([[1, 2], [0.5, -1]]), np.array([[0.3, 0.1], [-0.2, 0.7]])
+    bound = bind(f"b[y] ~ Normal(0, sd=1, size=2); observe y ~ Categorical(logit={logit})", X=x, y=["v", "u"])
+    assert likelihood(bound, b=b) == pytest.approx(special.log_softmax(x @ b.T, axis=1)[[0, 1], [1, 0]].sum())
+
+
+def test_rows_and_columns_of_a_square_matrix_cross(bind, likelihood):
+    text = "able ~ Flat(size=len(Y)); hard[Y] ~ Flat(); observe Y ~ Normal(able - hard, sd=1)"
+    expected = stats.norm([[1, -2], [2, -1]]).logpdf([[1, 2], [3, 4]]).sum()
+    assert likelihood(bind(text, Y=[[1, 2], [3, 4]]), able=[1, 2], hard=[0, 3]) == pytest.approx(expected)
+
+
+def test_groups_of_one_size_are_told_apart_by_name(bind, likelihood):
+    bound = bind(
+        "a[g] ~ Flat(); b[h] ~ Flat(); c = a + b; observe y ~ Normal(c[g, h], sd=1)", g=[10, 9], h=["u", "v"], y=[0, 0]
+    )
+    assert bound.unknowns["a"].element_names() == ["a[9]", "a[10]"]
+    assert likelihood(bound, a=[1, 2], b=[3, 5]) == pytest.approx(stats.norm.logpdf([5, 6]).sum())
+
+
+def test_coefficients_are_labelled_by_their_columns(bind):
+    bound = bind("X = [age, dose]; b[X] ~ Flat(); observe y ~ Normal(X @ b, sd=1)", age=[1, 2], dose=[0, 1], y=[0, 0])
+    assert bound.unknowns["b"].element_names() == ["b[age]", "b[dose]"]
+
+
+def test_a_label_is_imputed(bind, likelihood):
+    text = 'impute g ~ Table({"u": 0.2, "v": 0.8}); a[g] ~ Flat(); observe y ~ Normal(a[g], sd=1)'
+    bound = bind(text.replace("a[g] ~ Flat()", 'b ~ Flat(); a = {"u": 0, "v": b}'), g=["u", None], y=[0, 0])
+    assert likelihood(bound, b=3, g=[1]) == pytest.approx(np.log(0.2) + stats.norm.logpdf([0, 3]).sum())
+
+
+def test_only_values_that_do_not_run_along_rows_are_reported(bind):
+    bound = bind(
+        "a ~ Flat(); twice = 2 * a; m = a * x; c = mean(x); observe y ~ Normal(m + c, sd=1)", x=[1, 2], y=[0, 0]
+    )
+    assert list(bound.reported) == ["a", "twice"]
+
+
+@pytest.mark.parametrize(
+    ("line", "first", "more", "batch"),
+    [
+        ("y ~ Normal(a, sd=1)", {"y": 1}, {"y": [2, 3]}, {"y": [1, 2, 3]}),
+        ("y ~ Binomial(n, a)", {"y": 1, "n": 4}, {"y": 2, "n": 9}, {"y": [1, 2], "n": [4, 9]}),
+        ("y ~ Binomial(n, a)", {"y": 1, "n": 4}, {"y": 2}, {"y": [1, 2], "n": 4}),
+        ("y ~ Normal(a * center(x), sd=1)", {"y": [1], "x": [1]}, {"y": 2, "x": 5}, {"y": [1, 2], "x": [1, 5]}),
+        ("y ~ Normal(a, sd=1, weights=w)", {"y": [1], "w": [2]}, {"y": [2], "w": [3]}, {"y": [1, 2], "w": [2, 3]}),
+        ("y ~ Poisson(a, right_censored=c)", {"y": 1, "c": 0}, {"y": 2, "c": 1}, {"y": [1, 2], "c": [0, 1]}),
+        ("y ~ Multinomial(3, [a, 1 - a])", {"y": [1, 2]}, {"y": [3, 0]}, {"y": [[1, 2], [3, 0]]}),
+        ("y ~ Multinomial(3, [a, 1 - a])", {"y": [[1, 2]]}, {"y": [3, 0]}, {"y": [[1, 2], [3, 0]]}),
+        ("y ~ Autoregression(a, sd=1)", {"y": [1, 2]}, {"y": 5}, {"y": [1, 2, 5]}),
+        ("y ~ Normal(a, sd=1); observe z ~ Poisson(a)", {"y": [1], "z": [2]}, {"z": [0]}, {"y": [1], "z": [2, 0]}),
+    ],
+)
+def test_an_update_is_one_batch(bind, likelihood, line, first, more, batch):
+    text = f"a ~ Beta(2, 2); observe {line}"
+    updated = bp.Model(text.replace("; ", "\n"))._bind(with_more(bind(text, **first), read(more)))
+    assert likelihood(updated, a=0.3) == pytest.approx(likelihood(bind(text, **batch), a=0.3))
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [({"x": [1]}, "have no y"), ({"y": [1]}, "have no x"), ({"y": [1], "x": [1], "s": 9}, "s is a setting")],
+)
+def test_an_update_is_refused(bind, more, message):
+    with pytest.raises(bp.DataError, match=message):
+        with_more(bind("a ~ Normal(0, sd=s); observe y ~ Normal(a * x, sd=1)", x=[1], y=[1], s=2), read(more))
