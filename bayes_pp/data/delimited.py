@@ -8,8 +8,10 @@ import io
 import re
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from bayes_pp.data.table import TITLE_ROWS, Grid, find_header, has_number
 from bayes_pp.errors import DataError
@@ -27,12 +29,17 @@ def split(text: str, file: str, wanted: Sequence[str]) -> Grid:
     delimiter = _sniff(text, file, wanted)
     # Strict parsing catches a stray quote that would swallow rows, but does not allow spaces after a closing one.
     text = re.sub(rf'" +(?=[{re.escape(delimiter)}\r\n]|\Z)', '"', text)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows, lines = [], [1]
+    dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True, "strict": True}
+    reader = csv.reader(io.StringIO(text, newline=""), **dialect)
+    with suppress(csv.Error):
+        # The garbage collector stops tracking tuples of text, but would walk a million lists again and again.
+        rows = list(map(tuple, reader))
+        if len(rows) == reader.line_num:
+            return Grid(file, rows, range(1, len(rows) + 1), delimiter)
+    # Some cell runs over several lines, or some line is at fault.
+    reader, lines = csv.reader(io.StringIO(text, newline=""), **dialect), [1]
     try:
-        for row in reader:
-            # The garbage collector stops tracking tuples of text, but would walk a million lists again and again.
-            rows.append(tuple(row))
+        for _ in reader:
             lines.append(reader.line_num + 1)
     except csv.Error as error:
         raise DataError(

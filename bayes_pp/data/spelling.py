@@ -1,8 +1,10 @@
 """How files spell numbers, truth values and gaps."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 
@@ -48,13 +50,27 @@ def rough_number(cell: str, mark: str | None) -> float | None:
     return float(cell.translate(_PLAIN[mark if mark and mark in fits else fits[0]])) if fits else None
 
 
+def rough_numbers(cells: Sequence[str], mark: str | None) -> list[float]:
+    """Of those cells that have one."""
+    if mark == "." and _are_bare(cells):
+        with suppress(ValueError):
+            return list(map(float, filter(None, cells)))
+    return [number for cell in cells if (number := rough_number(cell, mark)) is not None]
+
+
+def _are_bare(cells: Iterable[str]) -> bool:
+    """Whether they hold nothing but the characters of a number that a program wrote."""
+    return not "".join(cells).encode(errors="replace").translate(None, b"0123456789.+-eE")
+
+
 def clean(column: Column, mark: str | None) -> Column:
     """Give a file's column of text its plain spelling. `mark` is the file's decimal mark, if known."""
-    stored = [isinstance(text, StoredNumber) for text in column.texts or ()]
-    words = [text.strip() for text in column.texts or ()]
+    texts = column.texts or ()
+    stored = list(map(isinstance, texts, repeat(StoredNumber)))
+    words = list(map(str.strip, texts))
     if any(stored):
-        column = replace(column, texts=tuple(map(str, column.texts or ())))
-    filled = ["" if word.lower() in MISSING_WORDS else word for word in words]
+        column = replace(column, texts=tuple(map(str, texts)))
+    filled = words if _are_bare(words) else ["" if word.lower() in MISSING_WORDS else word for word in words]
     if all(not word or word.lower() in TRUTH_VALUES for word in filled):
         # Alone, "NA" may be the one group that a prediction is asked for. As a number it is still missing.
         return with_words(column, [word.lower() for word in filled] if any(filled) else _label_words(words))

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, islice, pairwise
+from itertools import chain, compress, count, islice, pairwise
+from operator import itemgetter
 
 import numpy as np
 
 from bayes_pp.data.column import Column, encode
 from bayes_pp.data.dataset import Data, Entry, folded
-from bayes_pp.data.spelling import clean, decimal_mark, rough_number
+from bayes_pp.data.spelling import clean, decimal_mark, rough_number, rough_numbers
 from bayes_pp.errors import DataError
 
 TITLE_ROWS = 200
@@ -36,7 +37,17 @@ class Grid:
     def mark(self) -> str | None:
         return decimal_mark(islice(chain.from_iterable(self.rows), _SAMPLED_CELLS), self.delimiter)
 
+    @cached_property
+    def line_numbers(self) -> np.ndarray:
+        return np.array(self.lines, dtype=np.int64)
+
+    def cells(self, position: int) -> list[str]:
+        return list(map(itemgetter(position), self.rows))
+
     def only(self, indexes: Sequence[int]) -> "Grid":
+        if indexes and len(indexes) == indexes[-1] + 1 - indexes[0]:
+            run = slice(indexes[0], indexes[-1] + 1)
+            return replace(self, rows=self.rows[run], lines=self.lines[run])
         return replace(self, rows=[self.rows[i] for i in indexes], lines=[self.lines[i] for i in indexes])
 
     def name_row(self, index: int) -> str:
@@ -68,7 +79,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Iterable[str]) -> tuple[i
 
 
 def read_table(grid: Grid, wanted: Iterable[str], notes: Iterable[str] = ()) -> Data:
-    filled = [index for index, row in enumerate(grid.rows) if "".join(row).strip()]
+    filled = list(compress(count(), map(str.strip, map("".join, grid.rows))))
     if not filled:
         raise DataError(f"{grid.file} is empty.")
     start, found = find_header(grid.rows, wanted)
@@ -106,8 +117,11 @@ def read_table(grid: Grid, wanted: Iterable[str], notes: Iterable[str] = ()) -> 
 
 
 def _column(body: Grid, name: str, position: int) -> Column:
-    codes, texts = encode([row[position] for row in body.rows])
-    column = Column(name.strip(), codes, texts, file=body.file, lines=np.array(body.lines, dtype=np.int64))
+    cells = body.cells(position)
+    # Measurements seldom repeat, and looking for those that do would take longer than reading them all.
+    all_differ = len(set(cells[:_SAMPLED_CELLS])) > 0.9 * _SAMPLED_CELLS
+    codes, texts = (np.arange(len(cells)), tuple(cells)) if all_differ else encode(cells)
+    column = Column(name.strip(), codes, texts, file=body.file, lines=body.line_numbers)
     return clean(column, body.mark)
 
 
@@ -130,6 +144,8 @@ def _with_decimal_commas(body: Grid) -> Grid:
 
 def _check_widths(body: Grid, header: Sequence[str]) -> None:
     width = _extent(header)
+    if set(map(len, body.rows)) == {len(header)} and header not in body.rows:
+        return
     for index, row in enumerate(body.rows):
         if len(row) < width or (len(row) > len(header) and _extent(row) > len(header)):
             fix = (
@@ -145,14 +161,14 @@ def _check_widths(body: Grid, header: Sequence[str]) -> None:
 
 def _check_footer(body: Grid, header: Sequence[str]) -> None:
     """Refuse totals and notes under the table, which would otherwise be fitted as data."""
-    count = len(body.rows)
-    for index in range(max(1, count - _FOOTER_ROWS), count):
+    length = len(body.rows)
+    for index in range(max(1, length - _FOOTER_ROWS), length):
         row = body.rows[index]
         cells = [(position, cell.strip()) for position, cell in enumerate(row[: _extent(header)]) if cell.strip()]
         if not cells:
             continue
         position, first = cells[0]
-        is_last = index == count - 1
+        is_last = index == length - 1
         if _TOTAL.fullmatch(first) and _is_unique(body, index, position):
             kind = "a row of totals"
         elif is_last and len(cells) == 1 and _is_note(body, position, _extent(header)):
@@ -168,7 +184,7 @@ def _check_footer(body: Grid, header: Sequence[str]) -> None:
 
 
 def _is_unique(body: Grid, index: int, position: int) -> bool:
-    return [row[position] for row in body.rows].count(body.rows[index][position]) == 1
+    return body.cells(position).count(body.rows[index][position]) == 1
 
 
 def _is_note(body: Grid, position: int, width: int) -> bool:
@@ -192,9 +208,8 @@ def _sums_the_rest(body: Grid, cells: list[tuple[int, str]]) -> bool:
     if len(numbers) < (1 if is_mean or cells[0][0] > 0 else 2) or (is_mean and not _is_unique(body, -1, cells[0][0])):
         return False
     for position, claimed in numbers:
-        terms = [rough_number(row[position], body.mark) for row in body.rows[:-1]]
-        known = [term for term in terms if term is not None]
-        if sum(map(bool, known)) < 3:
+        known = rough_numbers(body.cells(position)[:-1], body.mark)
+        if np.count_nonzero(known) < 3:
             return False
         if not math.isclose(sum(known) / (len(known) if is_mean else 1), claimed, rel_tol=0.01 if is_mean else 1e-6):
             return False
