@@ -119,7 +119,11 @@ EXAMPLES: tuple[Callable[[Generator], Columns], ...] = (
     *(interval_censored, weighted),
 )
 
+
+def simulated(example: Callable[[Generator], Columns]) -> pd.DataFrame:
+    return pd.DataFrame(example(np.random.default_rng(crc32(example.__name__.encode())))).round(3)
+
+
 if __name__ == "__main__":
     for example in EXAMPLES:
-        columns = example(np.random.default_rng(crc32(example.__name__.encode())))
-        pd.DataFrame(columns).round(3).to_csv(Path(__file__).with_name(f"{example.__name__}.csv"), index=False)
+        simulated(example).to_csv(Path(__file__).with_name(f"{example.__name__}.csv"), index=False)

@@ -231,7 +231,7 @@ PARETO = Family(
 
 UNIFORM = Family(
     "Uniform",
-    "",
+    "Constant between its ends.",
     (Spelling("lower, upper", (REAL, REAL)),),
     lambda lower, upper: (lower, upper),
     scipy=lambda lower, upper: ("uniform", lower, upper - lower),
@@ -254,7 +254,7 @@ BETA = Family(
 )
 TRIANGULAR = Family(
     "Triangular",
-    "",
+    "Rises straight to its mode, then falls straight.",
     (Spelling("lower=, mode=, upper=", (REAL, REAL, REAL)),),
     lambda lower, mode, upper: (lower, upper),
     scipy=lambda lower, mode, upper: ("triang", (mode - lower) / (upper - lower), lower, upper - lower),

@@ -100,7 +100,7 @@ BETA_BINOMIAL = Family(
 )
 POISSON = Family(
     "Poisson",
-    "",
+    "Its mean is the rate.",
     (Spelling("rate", (NON_NEGATIVE,)), Spelling("log_rate=", (REAL,), lambda log_rate: (g.exp(log_rate),))),
     lambda rate: (0, None),
     scipy=lambda rate: ("poisson", rate),

@@ -15,11 +15,28 @@ def run_on(
 ) -> Array:
     """The next `steps` values after `past`, whose last axis is time."""
     lags = coefficients.shape[-1]
-    path = np.concatenate([past[..., -lags:], np.empty((*past.shape[:-1], steps))], axis=-1)
-    for t in range(steps):
-        expected = intercept + (path[..., t : t + lags] * coefficients[..., ::-1]).sum(axis=-1)
-        path[..., t + lags] = expected + sd * rng.standard_normal(past.shape[:-1])
+    shocks = intercept[..., None] + sd[..., None] * rng.standard_normal((*past.shape[:-1], steps))
+    path = np.concatenate([past[..., -lags:], shocks], axis=-1)
+    coefficients = np.broadcast_to(coefficients, (*path.shape[:-1], lags))
+    # Loop over whichever are fewer: the steps or the series.
+    if steps * steps <= shocks.size:
+        for t in range(steps):
+            path[..., t + lags] += np.vecdot(path[..., t : t + lags], coefficients[..., ::-1])
+    else:
+        for one in np.ndindex(path.shape[:-1]):
+            path[one] = _recursion(path[one], coefficients[one])
     return path[..., lags:]
+
+
+def _recursion(shocks: Array, coefficients: Array) -> Array:
+    """One series, after its first values, as a banded triangular system."""
+    from scipy.linalg.blas import dtbsv
+
+    lags = len(coefficients)
+    bands = np.tile(np.append(1, -coefficients), (len(shocks), 1)).T
+    for lag in range(1, lags):
+        bands[lag, : lags - lag] = 0
+    return dtbsv(lags, bands, shocks, lower=1, diag=1)
 
 
 def _draw(

@@ -14,6 +14,7 @@ from bayes_pp.errors import ModelError, SettingError
 from bayes_pp.families import FAMILIES, OWN, Law, series
 from bayes_pp.families.constraints import CHANCE, NON_NEGATIVE, POSITIVE, Constraint
 from bayes_pp.graph import Array, Node, Shape
+from bayes_pp.graph.threads import numerics
 from bayes_pp.model import density
 from bayes_pp.model.bound import Factor, Variable
 
@@ -63,12 +64,14 @@ class Simulation:
             for result, part in zip(results, self._chunk(index), strict=True):
                 result[self.chunks[index]] = part
 
+        # The first chunk loads whatever BLAS it needs, so that the limit on threads reaches that too.
+        fill(0)
         if len(self.chunks) == 1:
-            fill(0)
             return results
         pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
         try:
-            list(pool.map(fill, range(len(self.chunks))))
+            with numerics():
+                list(pool.map(fill, range(1, len(self.chunks))))
         finally:
             pool.shutdown(cancel_futures=True)
         return results
@@ -99,11 +102,23 @@ def draw(variable: Variable, values: Mapping[str, Array], count: int, rng: np.ra
         result = np.full((count, prod(variable.batch_shape), *rest), np.nan)
         result[:, complete] = _checked_sample(at_points(law, values, 1), variable, (count, len(complete), *rest), rng)
         return result.reshape(count, *variable.shape)
+    if variable.law.family.name == "MvNormal" and len(variable.dims) == 1 and (root := _root(variable.law["cov"])):
+        mean, factor = g.evaluate_batch([variable.law["mean"], root], values)
+        if np.isfinite(drawn := mean + (factor @ rng.standard_normal((count, *variable.shape, 1)))[..., 0]).all():
+            return drawn
     law = at_points(variable.law, values, len(variable.batch_shape))
     if variable.is_series and (variable.past is not None or variable.observed is not None):
         return _continue(variable, law, values, count, rng)
     result = _checked_sample(law, variable, (count, *variable.shape), rng)
     return np.sort(result, axis=-1) if variable.ordered else result
+
+
+def _root(cov: Node) -> Node | None:
+    """L, where a covariance is L Lᵀ, as a process's is at new points: that spares forming and factoring it."""
+    if cov.op != "matmul" or cov.ndim != 2 or cov.args[0].shape != cov.shape:
+        return None
+    left, right = cov.args
+    return left if right.op == "transpose" and right.args[0] is left else None
 
 
 def _complete_rows(variable: Variable) -> Array | None:

@@ -39,7 +39,9 @@ class Function:
 
     @property
     def usage(self) -> str:
-        return f"{self.name}({self.signature.replace('?', '')})"
+        needed = [word for word in self.signature.split(", ") if "?" not in word]
+        optional = "".join(f"[, {word.replace('?', '')}]" for word in self.signature.split(", ") if "?" in word)
+        return f"{self.name}({', '.join(needed)}{optional})"
 
     def arguments(self, call: Call) -> dict[str, Expression]:
         spelling = Spelling(self.signature.replace("?", ""), ())
@@ -217,11 +219,11 @@ _ALL = (
     Function(
         "where",
         "condition, then, otherwise",
-        "",
+        "`then` where the condition holds.",
         lambda site, condition, then, otherwise: combine("where", [condition, then, otherwise], site.span),
     ),
     _reduction("sum", _sum, "Of all elements, or along one axis. Summaries skip missing values."),
-    _reduction("mean", _mean, ""),
+    _reduction("mean", _mean, "As `sum`."),
     _reduction("sd", _sd, "Divides by n − 1."),
     _reduction("min", lambda x, axis: -_max(-x, axis), "With two values, the smaller of each pair.", "minimum"),
     _reduction("max", _max, "With two values, the larger of each pair.", "maximum"),

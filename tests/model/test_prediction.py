@@ -6,6 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_pp as bp
+from bayes_pp.families.series import run_on
 
 LINE = "b ~ Normal(0, sd=1); observe y ~ Normal({}, sd=1)"
 
@@ -55,7 +56,10 @@ def test_a_dummy_response_is_ignored_but_counts_rows(bind, forecast, has_moments
 
 
 def test_an_unseen_group_is_drawn_once_for_its_rows_through_nested_groups(bind, forecast, has_moments):
-    text = "d[district] ~ Normal(1, sd=3); a[school] ~ Normal(d[district] + rich, sd=2); observe y ~ Normal(a[school], sd=1)"
+    text = (
+        "d[district] ~ Normal(1, sd=3); a[school] ~ Normal(d[district] + rich, sd=2); "
+        "observe y ~ Normal(a[school], sd=1)"
+    )
     bound = bind(text, school=[1, 2], district=["n", "s"], rich=[0, 1], y=[0, 0])
     new = {"school": ["2", "7", "7", "8", "9"], "district": list("swwwn"), "rich": [1, 4, 4, 0, 0]}
     cov = np.diag([1, 0, 0, 0, 5]) + np.pad([[14, 13, 9], [13, 14, 9], [9, 9, 14]], 1)
@@ -63,7 +67,10 @@ def test_an_unseen_group_is_drawn_once_for_its_rows_through_nested_groups(bind, 
 
 
 def test_an_unseen_group_gets_correlated_effects(bind, forecast, has_moments):
-    text = "R ~ LKJ(2, size=2); e[g] ~ MvNormal([1, 2], sd=[2, 3], corr=R); observe y ~ Normal(e[g, 0] + e[g][1] * x, sd=1)"
+    text = (
+        "R ~ LKJ(2, size=2); e[g] ~ MvNormal([1, 2], sd=[2, 3], corr=R); "
+        "observe y ~ Normal(e[g, 0] + e[g][1] * x, sd=1)"
+    )
     bound = bind(text, g=["a", "a"], x=[0, 1], y=[0, 0])
     draws = forecast(bound, {"g": ["b", "b", "a"], "x": [0, 1, 2]}, {"R": [[1, 0.5], [0.5, 1]], "e": [[5, 7]]})["y"]
     assert has_moments(draws, [1, 3, 19], [[5, 7, 0], [7, 20, 0], [0, 0, 1]])
@@ -98,6 +105,14 @@ def test_a_walk_along_rows_goes_on_from_its_last_value(bind, forecast, has_momen
 def test_an_observed_autoregression_is_forecast(bind, forecast, has_moments):
     bound = bind("p ~ Flat(size=2); observe y ~ Autoregression(p, sd=2, intercept=1)", y=[9, 9, 4, 2])
     assert has_moments(forecast(bound, None, {"p": [0.5, 0.25]}, rows=2)["y"], [3, 3], [[4, 2], [2, 5]])
+
+
+@pytest.mark.parametrize(("count", "steps"), [(50, 6), (2, 50)])
+def test_long_and_many_series_follow_the_recursion(count, steps):
+    past, coefficients = np.random.default_rng(0).uniform(-0.5, 0.5, (2, count, 3))
+    later = run_on(np.random.default_rng(0), past, steps, coefficients, np.zeros(count), np.ones(count))
+    path = np.c_[past, later]
+    assert later == pytest.approx(1 + sum(coefficients[:, [k]] * path[:, 2 - k : -1 - k] for k in range(3)))
 
 
 def kernel(a, b):
