@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_pp.graph.nodes import Node, exp, inv_logit
 from bayes_pp.graph.operations import Array
 
 FAR = 1e100
@@ -23,8 +22,8 @@ class Axis:
 
     lower: Array | float
     upper: Array | float
-    symbolic: bool = False
-    """Whether x enters through `node`, so that 1 - x keeps its digits on (0, 1)."""
+    reach: tuple[Array, Array] | None = None
+    """In place of the usual limits, for a function that cannot be computed so far out."""
 
     @property
     def has_lower(self) -> bool:
@@ -40,10 +39,12 @@ class Axis:
 
     def rows(self, chosen: Array) -> "Axis":
         lower, upper = (end[chosen] if isinstance(end, np.ndarray) else end for end in (self.lower, self.upper))
-        return Axis(lower, upper, self.symbolic)
+        return Axis(lower, upper)
 
     def limits(self) -> tuple[Array, Array]:
         """The range of u within which floats can tell x from the ends."""
+        if self.reach:
+            return self.reach
         if self.is_line:
             return np.array(-FAR), np.array(FAR)
         far = np.log(FAR)
@@ -52,20 +53,13 @@ class Axis:
             low, high = (np.maximum(np.log(np.abs(end) * _NEAR / width), -far) for end in (self.lower, self.upper))
         if not (self.has_lower and self.has_upper):
             return low if self.has_lower else high, np.array(far)
-        unit = self.symbolic and self.lower == 0 and self.upper == 1
-        return np.minimum(low, -4), np.array(far) if unit else -np.minimum(high, -4)
+        return np.minimum(low, -4), -np.minimum(high, -4)
 
     def x(self, u: Array) -> Array:
         if self.has_lower and self.has_upper:
             gap = (self.upper - self.lower) / (1 + np.exp(np.abs(u)))
             return np.where(u < 0, self.lower + gap, self.upper - gap)
         return self.lower + np.exp(u) if self.has_lower else self.upper - np.exp(u) if self.has_upper else u
-
-    def node(self, u: Node) -> Node:
-        if self.has_lower and self.has_upper:
-            width = self.upper - self.lower
-            return -(inv_logit(-u) * width) if self.upper == 0 else inv_logit(u) * width + self.lower
-        return exp(u) + self.lower if self.has_lower else -exp(u) + self.upper if self.has_upper else u
 
     def u(self, x: Array) -> Array:
         """Infinite at the ends and beyond them."""

@@ -132,12 +132,15 @@ class Panels:
     def divisible(self) -> Array:
         return self.half > 4e-16 * np.maximum(np.abs(self.left), np.abs(self.right)) + 1e-18
 
-    def split(self, chosen: Array) -> Panels:
+    def halves(self, chosen: Array) -> Panels:
+        """Of just these panels, and not sorted."""
         middle = (self.left + self.half)[chosen]
         owner = np.tile(self.owner[chosen], 2)
         left, right = np.concatenate([self.left[chosen], middle]), np.concatenate([middle, self.right[chosen]])
-        fresh = (owner, left, right, self._evaluated(owner, left, right))
-        old = (self.owner, self.left, self.right, self.logs)
+        return replace(self, owner=owner, left=left, right=right, logs=self._evaluated(owner, left, right))
+
+    def split(self, chosen: Array) -> Panels:
+        old, fresh = ((each.owner, each.left, each.right, each.logs) for each in (self, self.halves(chosen)))
         owner, left, right, logs = (np.concatenate([a[~chosen], b]) for a, b in zip(old, fresh, strict=True))
         order = np.lexsort((left, owner))
         return replace(self, owner=owner[order], left=left[order], right=right[order], logs=logs[order])
@@ -212,10 +215,10 @@ def _nodes(left: Array, right: Array) -> Array:
     return left[:, None] * ((1 - NODES) / 2) + right[:, None] * ((1 + NODES) / 2)
 
 
-def cover(log_density: LogDensity, axis: Axis, scan: Array, peaks_each: int = 40) -> Panels:
+def cover(log_density: LogDensity, axis: Axis, scan: Array, peaks_each: int = 40, logs: Array | None = None) -> Panels:
     """Panels over the whole axis for each row of `scan`, small around every peak. They still need refining."""
     count = len(scan)
-    peaks = find_peaks(log_density, scan, peaks_each)
+    peaks = find_peaks(log_density, scan, peaks_each, logs)
     best = peaks.highest(count)
     centre, scale, height = (np.append(a, 1.0)[best] for a in (peaks.at, peaks.width, peaks.height))
     empty = np.empty(0)

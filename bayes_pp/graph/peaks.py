@@ -30,12 +30,12 @@ class Peaks:
         return best
 
 
-def find_peaks(log_density: LogDensity, scan: Array, most: int) -> Peaks:
-    """Follow up the `most` highest local maxima in each row of `scan`.
+def find_peaks(log_density: LogDensity, scan: Array, most: int, logs: Array | None = None) -> Peaks:
+    """Follow up the `most` highest local maxima in each row of `scan`, whose values are `logs` if known.
 
     A logarithm slopes towards a peak from far away, so a coarse scan brackets even a narrow one.
     """
-    logs = log_density(np.arange(len(scan)), scan)
+    logs = log_density(np.arange(len(scan)), scan) if logs is None else logs
     padded = np.pad(logs, ((0, 0), (1, 1)), constant_values=-np.inf)
     tops = np.where((logs > padded[:, :-2]) & (logs >= padded[:, 2:]), logs, -np.inf)
     order = np.argsort(-tops, axis=1)[:, :most]

@@ -113,6 +113,19 @@ def complement(x: Node) -> Node:
     return _inside(x, [complement(part) for part in _moved(x)]) if x.op in MOVES else 1 - x
 
 
+def power(x: Node, exponent: float) -> Node:
+    """Of a positive value, taken inside roots, reciprocals and choices."""
+    if x.is_constant:
+        return x**exponent
+    if x.op == "sqrt":
+        return power(x.args[0], exponent / 2)
+    if x.op == "divide" and x.args[0].is_number(1):
+        return power(x.args[1], -exponent)
+    if x.op == "where":
+        return where(x.args[0], power(x.args[1], exponent), power(x.args[2], exponent))
+    return _inside(x, [power(part, exponent) for part in _moved(x)]) if x.op in MOVES else x**exponent
+
+
 def safe_log(x: Node, known: Known) -> Node:
     """The logarithm, taken factor by factor, so that a product's underflow is no loss."""
     if x.is_constant or not x.args:

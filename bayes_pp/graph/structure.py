@@ -15,8 +15,14 @@ _ADDITIVE = {
     **dict.fromkeys(("add", "subtract", "negative", "reshape", "broadcast", "transpose", "concatenate"), _ALL),
     **dict.fromkeys(("sum", "cumsum", "take", "scatter", "divide"), slice(0, 1)),
     "where": slice(1, 3),
+    "solve_lower": slice(1, 2),
 }
 _BILINEAR = ("multiply", "matvec", "matmul")
+
+
+def linear_arguments(node: Node) -> list[int]:
+    """Those that it is linear in, all together."""
+    return list(range(len(node.args))[_ADDITIVE.get(node.op, slice(0))])
 
 
 def tangents(roots: Sequence[Node], changes: Mapping[str, Node]) -> dict[Node, Node]:
@@ -29,10 +35,7 @@ def tangents(roots: Sequence[Node], changes: Mapping[str, Node]) -> dict[Node, N
             found[node] = changes[node.detail]
             continue
         moving = [i for i, arg in enumerate(node.args) if not arg.unknowns.isdisjoint(changes)]
-        if node.op in _BILINEAR:
-            linear = moving[:1]
-        else:
-            linear = list(range(len(node.args))[_ADDITIVE.get(node.op, slice(0))])
+        linear = moving[:1] if node.op in _BILINEAR else linear_arguments(node)
         if all(i in linear and node.args[i] in found for i in moving):
             args = list(node.args)
             for i in linear:
@@ -67,7 +70,7 @@ def _greatest(node: Node, args: list[Array]) -> Array:
             merged = np.maximum(merged, arg.max(axis=tuple(range(-c, 0))) if c else arg)
         return merged.reshape(merged.shape + (1,) * (node.ndim - merged.ndim))
     if node.op in REDUCTIONS or node.op in SCANS:
-        return args[0].max(axis=node.detail, keepdims=node.op in SCANS)
+        return args[0].max(axis=node.detail, keepdims=True) if node.op in SCANS else args[0].max(axis=node.detail)
     if node.op == "scatter":
         return args[0].max()
     if node.op != "take":

@@ -76,7 +76,9 @@ def normalised(formula: Node, lower: Node | None, upper: Node | None, span: Span
         raise ModelError("a Density is a formula in one number at a time", span)
     if any(end is not None and not end.is_constant for end in (lower, upper)):
         raise ModelError("a Density's bounds cannot depend on unknowns", span)
-    known = {OWN: (-np.inf if lower is None else extent(lower, {})[0], np.inf if upper is None else extent(upper, {})[1])}
+    known = {
+        OWN: (-np.inf if lower is None else extent(lower, {})[0], np.inf if upper is None else extent(upper, {})[1])
+    }
     log_formula = safe_log(formula, known)
     integrals, plain = _Integrals(log_formula, lower, upper), _Integrals(formula, lower, upper)
     log_areas = np.full(len(integrals.table), np.nan)
@@ -117,7 +119,9 @@ def _require_area(batch: _Batch, span: Span) -> None:
         worst = np.argmax(panels.errors / panels.total[panels.owner])
         at = axis.rows(panels.owner[[worst]]).x(panels.points[[worst]])[0, 0]
         fix = "If it is infinite there, make that point one of its bounds."
-        raise ModelError(f"this Density has no finite integral that can be found, because of its shape near {at:.6g}", span, fix)
+        raise ModelError(
+            f"this Density has no finite integral that can be found, because of its shape near {at:.6g}", span, fix
+        )
 
 
 def quantile(law: Law, chances: Array) -> Array:

@@ -1,0 +1,127 @@
+"""The exact answer as users hold it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_pp.data import read
+from bayes_pp.errors import NoExactAnswerError, SettingError
+from bayes_pp.exact.inference import Inference, Marginals, general_derivation
+from bayes_pp.exact.joint import Joint
+from bayes_pp.exact.marginals import Marginal
+from bayes_pp.exact.record import Derivation, Method
+from bayes_pp.model.bound import BoundModel
+from bayes_pp.model.draws import Layout
+from bayes_pp.model.prediction import one_more
+from bayes_pp.model.updating import with_more
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayes_pp.api import Model
+
+
+def exact_answer(model: Model, data: Any) -> Exact:
+    names = model._program.data_names
+    given = read(data, names)
+    # Beside columns that the model does not use, an absent observation is more likely misspelt than left out.
+    return Exact.of(model, model._bind(given, need_observations=len(given.select(names).names) < len(given.names)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Exact:
+    """A posterior found without random draws. With the observations left out of the data, it is the prior."""
+
+    model: Model
+    _bound: BoundModel
+    log_evidence: float | None
+    """None under an improper prior."""
+    error: float
+    """An estimate of the largest error in the log evidence and in the integrated unknowns' cdfs."""
+    _inference: Inference = field(compare=False)
+
+    @staticmethod
+    def of(model: Model, bound: BoundModel, quick: bool = False) -> Exact:
+        """If `quick`, it declines at once what would take more than about a second."""
+        inference = Inference(bound.unknowns, bound.likelihood, quick=quick)
+        solution = inference.solution
+        return Exact(model, bound, solution.log_evidence if bound.proper else None, solution.error, inference)
+
+    @cached_property
+    def general(self) -> Derivation:
+        """The derivation with each observation left as an unknown of its own name; see `bayes_pp.exact.record`."""
+        return general_derivation(self._bound)
+
+    @property
+    def derivation(self) -> Derivation:
+        return self._inference.solution.derivation if self._bound.likelihood else self.general
+
+    @property
+    def method(self) -> Method:
+        """The last of "enumeration", "conjugate" and "quadrature" that it used."""
+        return self.derivation.method
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        absent = [name for name, variable in self._bound.observed.items() if variable.observed is None]
+        return (*self._bound.notes, *(f"{name} is not in the data, so nothing is learnt from it." for name in absent))
+
+    @cached_property
+    def posterior(self) -> Marginals:
+        return Marginals(self._bound, self._inference)
+
+    @cached_property
+    def _before(self) -> Inference:
+        return Inference(self._bound.unknowns, ()) if self._bound.likelihood else self._inference
+
+    @cached_property
+    def prior(self) -> Marginals:
+        """Without whatever has an improper prior behind it."""
+        return Marginals(self._bound, self._before)
+
+    def predictive(self, name: str, new_data: Any = None) -> Any:
+        """Of one more observation: a `Marginal` or, if it is a vector, a `Joint`."""
+        return self._one_more(self._inference, name, new_data)
+
+    def prior_predictive(self, name: str, new_data: Any = None) -> Any:
+        return self._one_more(self._before, name, new_data)
+
+    def _one_more(self, inference: Inference, name: str, new_data: Any) -> Marginal | Joint:
+        new = None if new_data is None else read(new_data, self._bound.program.data_names)
+        fresh = one_more(self._bound, name, new).fresh
+        inference, variable = inference.with_new(fresh), fresh[-1]
+        if variable.node.size > 1:
+            return Joint(name, variable, inference)
+        try:
+            return inference.drawn(variable, 0)
+        except NoExactAnswerError as reason:
+            raise NoExactAnswerError(f"a new {name} has no exact distribution: {reason.message}") from None
+
+    def update(self, more: Any) -> Exact:
+        """Given these data too. It equals the answer for all the data at once."""
+        new = read(more, self._bound.program.data_names)
+        return exact_answer(
+            self.model, with_more(self._bound, new) if self._bound.likelihood else new.merged(self._bound.data)
+        )
+
+    def summary(self, probability: float = 0.95) -> pd.DataFrame:
+        """The mean, sd, median and equal-tailed interval of each row that has an exact marginal."""
+        import pandas as pd
+
+        if not 0 < probability < 1:
+            raise SettingError(f"probability must be between 0 and 1, not {probability}")
+        levels = np.array([0.5, (1 - probability) / 2, (1 + probability) / 2])
+        rows = {}
+        for name in Layout(self._bound).names:
+            if name in self.posterior:
+                marginal = self.posterior[name]
+                rows[name] = [marginal.mean(), marginal.std(), *marginal.ppf(levels)]
+        return pd.DataFrame.from_dict(rows, orient="index", columns=["mean", "sd", "median", "lower", "upper"])
+
+    def __repr__(self) -> str:
+        evidence = "none" if self.log_evidence is None else f"{self.log_evidence:.6g}"
+        return f"<Exact by {self.method}, log evidence {evidence}>"

@@ -1,0 +1,136 @@
+"""What is left to sum and integrate numerically: a log density over joint discrete states and up to three lines."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from bayes_pp import graph as g
+from bayes_pp import limits
+from bayes_pp.errors import NoExactAnswerError
+from bayes_pp.exact.conditional import ZERO
+from bayes_pp.exact.points import Batched, Points
+from bayes_pp.exact.problem import Problem, Unknown
+from bayes_pp.exact.separation import collapsed
+from bayes_pp.families.constraints import REAL
+from bayes_pp.graph import Array
+from bayes_pp.graph.axes import Axis
+
+MOST_DIMENSIONS = 3
+_WORK = 4e10
+"""For one question, in estimated nanoseconds. It is counted, not timed, so that an answer never depends on load."""
+_TYPICAL_POINTS = (1, 600, 6000, 80_000)
+
+type Function = Callable[[Points], Array]
+"""Gives a row of values for each point."""
+
+
+class Unsure(NoExactAnswerError):
+    """The integrator cannot vouch for its result."""
+
+
+def state_count(unknowns: list[Unknown]) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.prod([np.prod(each.upper - each.lower + 1) for each in unknowns if each.discrete]))
+
+
+def require_small(problem: Problem) -> None:
+    unknowns = list(problem.unknowns.values())
+    continuous = [each for each in unknowns if not each.discrete]
+    if (count := sum(each.size for each in continuous)) > MOST_DIMENSIONS:
+        names = ", ".join(each.name.lstrip("~") for each in continuous)
+        raise Unsure(f"{count:,} continuous numbers remain ({names}), and the limit is {MOST_DIMENSIONS}")
+    for each in unknowns:
+        family = each.variable.law.family if each.variable else None
+        if family and family.values.ndim and family.values.words != REAL.words and not each.discrete:
+            raise Unsure(f"{each.name} is a {family.name}, which is not integrated numerically")
+        if each.discrete and not np.isfinite(each.range).all():
+            raise Unsure(f"{each.name.lstrip('~')} has infinitely many values; give it an upper= bound")
+    if state_count(unknowns) > limits.DISCRETE_STATES:
+        names = ", ".join(each.name for each in unknowns if each.discrete)
+        raise Unsure(f"there are more than {limits.DISCRETE_STATES:,} joint values of {names}")
+
+
+class Target:
+    def __init__(self, problem: Problem) -> None:
+        require_small(problem)
+        self.unknowns = list(problem.unknowns.values())
+        self.slots = [(each, i) for each in self.unknowns if not each.discrete for i in range(each.size)]
+        self.axes = [Axis(float(each.lower[i]), float(each.upper[i])) for each, i in self.slots]
+        self.count = int(state_count(self.unknowns))
+        self._problem = problem
+        self._terms = [collapsed(term.node) for term in problem.terms]
+        self.constant = sum(float(term.array) for term in self._terms if term.is_constant)
+        self._density = Batched([sum((term for term in self._terms if not term.is_constant), ZERO)])
+        self.cost = self._density.cost + 150
+        self.work = 0.0
+        self.expected_work = self.cost * self.count * _TYPICAL_POINTS[len(self.axes)]
+        if self.expected_work > _WORK:
+            raise Unsure(f"summing and integrating over {self.names} would take too long for data of this size")
+
+    @property
+    def names(self) -> str:
+        return ", ".join(each.name.lstrip("~") for each in self.unknowns)
+
+    def label(self, axis: int) -> str:
+        unknown, position = self.slots[axis]
+        return unknown.element_name(position)
+
+    def points(self, states: Array, u: Array) -> Points:
+        """`states` are flat positions in the table of joint states, the last unknown's changing fastest."""
+        values, stride = {}, self.count
+        x = iter([axis.x(u[:, k]) for k, axis in enumerate(self.axes)])
+        for each in self.unknowns:
+            columns = []
+            for low, high in zip(each.lower, each.upper, strict=True):
+                if each.discrete:
+                    stride //= int(high - low + 1)
+                columns.append(low + states // stride % int(high - low + 1) if each.discrete else next(x))
+            values[each.name] = np.stack(columns, axis=1).reshape(len(states), *each.node.shape)
+        return Points(values, len(states))
+
+    def spend(self, count: int) -> None:
+        self.work += self.cost * count
+        if self.work > _WORK:
+            raise Unsure(f"the integral over {self.names} did not settle within the limit on work")
+
+    def __call__(self, states: Array, u: Array) -> Array:
+        """Against u, less `constant`. Never NaN; plus infinity where it is infinite or cannot be computed."""
+        self.spend(len(states))
+        logs = self._density(self.points(states, u).values, len(states))[0]
+        for k, axis in enumerate(self.axes):
+            # The slope is taken where x was rounded to, which matters beside a pole at an end.
+            logs += 0 if axis.is_line else axis.log_slope(axis.u(axis.x(u[:, k])))
+        return np.where(np.isnan(logs), -np.inf, logs)
+
+    def rounding(self, state: int, u: Array) -> tuple[float, float]:
+        """The error that floating point leaves in the log density at a point: in all, and in what varies."""
+        values = self.points(np.array([state]), u[None]).values
+        sizes = [abs(float(value[0])) for value in g.evaluate_batch(self._terms, values)]
+        varying = sum(size for size, term in zip(sizes, self._terms, strict=True) if not term.is_constant)
+        return float(np.finfo(float).eps * sum(sizes)), float(np.finfo(float).eps * varying)
+
+    @cached_property
+    def landmarks(self) -> Array:
+        """Numbers in the model and its data, near which a narrow peak may stand."""
+        nodes = g.walk([term.node for term in self._problem.terms if term.node.unknowns])
+        arrays = [node.array.ravel() for node in nodes if node.is_constant]
+        numbers = np.concatenate([np.zeros(1), *(array[:: 1 + len(array) // 2000] for array in arrays)])
+        return np.unique(numbers[np.isfinite(numbers)])
+
+    def scan(self, k: int, fineness: int) -> Array:
+        """Values of u at every scale, with about `fineness` each at the landmarks, among them and near zero."""
+        axis = self.axes[k]
+        inside = self.landmarks[(self.landmarks > axis.lower) & (self.landmarks < axis.upper)]
+        marks = [inside[np.unique(np.linspace(0, len(inside) - 1, fineness).astype(int))]] if len(inside) else []
+        ends = (
+            (axis.lower, axis.upper)
+            if axis.has_lower and axis.has_upper
+            else inside[[0, -1]]
+            if len(inside)
+            else (0, 0)
+        )
+        marks.append(np.linspace(ends[0], ends[1], fineness + 1))
+        near = np.linspace(-5.1, 5, fineness)
+        marks.append(np.sinh(near) if axis.is_line else axis.x(near))
+        return axis.scan(np.concatenate(marks))[0]
