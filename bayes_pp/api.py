@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayes_pp import limits
 from bayes_pp.data import read
 from bayes_pp.errors import Error, ModelError
+from bayes_pp.files import path_of
 from bayes_pp.mcmc.settings import Settings, cores_of, seed_of, whole
 from bayes_pp.model.binding import bind, check_without_data
 from bayes_pp.model.bound import BoundModel
@@ -58,7 +58,7 @@ class Model:
     def from_file(path: str | os.PathLike[str]) -> Model:
         """From a UTF-8 text file."""
         try:
-            with Path(path).open(encoding="utf-8-sig") as file:
+            with path_of(path).open(encoding="utf-8-sig") as file:
                 return Model(file.read(limits.MODEL_CHARACTERS + 1))
         except UnicodeDecodeError:
             raise ModelError(f"{os.fspath(path)} is not UTF-8 text", fix="Save it with the encoding UTF-8.") from None

@@ -110,7 +110,11 @@ def compare(fits: Mapping[str, Fit], by: str = "loo", *, name: str | None = None
         raise SettingError(f'by= must be "loo" or, without name=, "evidence", but is {by!r}')
     if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Fit) for fit in fits.values()):
         raise SettingError("compare takes fits by name", fix='Write bp.compare({"pooled": a, "by county": b}).')
-    (first, expected), *others = ((key, criticism.observed(fit._bound, name)) for key, fit in fits.items())
+    # The evidence is also of the known cells of an imputed column.
+    (first, expected), *others = (
+        (key, [*criticism.observed(fit._bound, name), *(_by_name(fit._bound.imputed) if by == "evidence" else ())])
+        for key, fit in fits.items()
+    )
     for key, variables in others:
         if len(variables) != len(expected) or not all(map(_same_observations, variables, expected)):
             shown = [
@@ -123,9 +127,13 @@ def compare(fits: Mapping[str, Fit], by: str = "loo", *, name: str | None = None
     if by == "loo":
         table = rank_by_loo({key: fit.loo(name) for key, fit in fits.items()})
     else:
-        table = rank_by_evidence({key: fit.evidence() for key, fit in fits.items()}).assign(warning="")
+        table = rank_by_evidence({key: fit.evidence() for key, fit in fits.items()})
     doubts = ["" if fits[key].diagnostics.ok else "Its draws should not be trusted. " for key in table.index]
     return table.assign(warning=[(doubt + own).strip() for doubt, own in zip(doubts, table["warning"], strict=True)])
+
+
+def _by_name(variables: Mapping[str, Variable]) -> list[Variable]:
+    return [variables[name] for name in sorted(variables)]
 
 
 def _same_observations(first: Variable, second: Variable) -> bool:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,6 +37,9 @@ if TYPE_CHECKING:
     from bayes_pp.checks.agreement import Check
     from bayes_pp.checks.bridge import Evidence
     from bayes_pp.checks.loo import Loo
+
+_WORTH_COMPILING = 50_000_000
+"""Draws times observations."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,7 +147,8 @@ class Fit(Shown):
         return predictions(self._predicted(new_data, names, rows, seed), self._bound)
 
     def _predicted(self, new_data: Any, names: Any, rows: int | None, seed: int | None) -> predicting.Named:
-        names = [names] if isinstance(names, str) else None if names is None else list(names)
+        if names is not None:
+            names = list(map(str, names if isinstance(names, Iterable) and not isinstance(names, str) else [names]))
         rows = None if rows is None else whole("rows", rows, 1, limits.SIZE)
         return predicting.from_posterior(self._draws, self._new(new_data), names, rows, seed_of(seed))
 
@@ -165,7 +170,7 @@ class Fit(Shown):
 
     def loo(self, name: str | None = None) -> Loo:
         """Leave-one-out cross-validation over every observation, or over those of one name."""
-        return criticism.leave_one_out(self._draws, self._sampled.statistics, name)
+        return criticism.leave_one_out(self._draws, self._sampled.statistics, name, self._evaluator(), cores_of())
 
     def predictive_check(
         self, name: str | None = None, *, probability: float = 0.9, seed: int | None = None
@@ -176,7 +181,15 @@ class Fit(Shown):
 
     def sensitivity(self) -> pd.DataFrame:
         """How much each posterior depends on the priors, and on the data, by power scaling."""
-        return criticism.prior_sensitivity(self._draws)
+        return criticism.prior_sensitivity(self._draws, self._evaluator())
+
+    def _evaluator(self) -> asking.Evaluator:
+        """What computes the likelihood at every draw soonest."""
+        if self._draws.count * sum(prod(factor.shape) for factor in self._bound.likelihood) < _WORTH_COMPILING:
+            return asking.at_draws
+        from bayes_pp.mcmc.terms import compiled_at_draws
+
+        return compiled_at_draws
 
     def update(
         self, more_data: Any, *, seed: int | None = None, cores: int | None = None, progress: bool | None = None

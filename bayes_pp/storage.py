@@ -15,13 +15,14 @@ import xarray as xr
 
 from bayes_pp.api import Model
 from bayes_pp.data import from_arrays, to_arrays
-from bayes_pp.errors import DataError
-from bayes_pp.files import write_whole
+from bayes_pp.errors import DataError, Error
+from bayes_pp.files import path_of, write_whole
 from bayes_pp.fit import Fit
 from bayes_pp.graph import Array
 from bayes_pp.mcmc.sampled import Sampled
 from bayes_pp.mcmc.settings import Settings, cores_of
 from bayes_pp.model.draws import Draws
+from bayes_pp.model.forward import require_room
 from bayes_pp.posterior.trees import kept_groups, key_of
 
 FORMAT_VERSION = 1
@@ -66,28 +67,38 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """A fit that `Fit.save` wrote."""
-    name = os.fspath(path)
-    try:
-        file = Path(path).open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise DataError(f"cannot read {name}: {error.strerror}") from None
-    try:
-        with file, xr.open_datatree(file, engine="h5netcdf", decode_times=False, decode_timedelta=False) as opened:
-            tree = opened.load() if _GROUP in opened.children else None
-    except Exception as error:  # HDF5 has many ways to say that it is lost
-        raise DataError(f"{name} is not a saved fit, or is damaged: it cannot be read as netCDF") from error
-    if tree is None:
-        raise DataError(f"{name} is a netCDF file, but not a fit saved by bayes_pp", fix="ArviZ or xarray may open it.")
+    file = path_of(path)
+    tree = _read(file)
     attributes = tree[_GROUP].attrs
-    if isinstance(found := attributes.get("format_version"), np.integer | int) and found > FORMAT_VERSION:
-        message = f"{name} is in format {found}, which is newer than the {FORMAT_VERSION} that this bayes_pp reads"
-        raise DataError(message, fix="Upgrade bayes_pp.")
     try:
         if _checksum(attributes["manifest"], tree.children) != attributes["sha256"]:
             raise ValueError("its contents do not match their checksum")
         return _restored(tree, json.loads(attributes["manifest"]))
     except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise DataError(f"{name} is damaged, or was changed after it was saved: {error}") from error
+        raise DataError(f"{file} is damaged, or was changed after it was saved: {error}") from error
+
+
+def _read(path: Path) -> xr.DataTree:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}") from None
+    try:
+        with file, xr.open_datatree(file, engine="h5netcdf", decode_times=False, decode_timedelta=False) as tree:
+            if _GROUP not in tree.children:
+                message = f"{path} is a netCDF file, but not a fit saved by bayes_pp"
+                raise DataError(message, fix="ArviZ or xarray may open it.")
+            if (found := tree[_GROUP].attrs["format_version"]) > FORMAT_VERSION:
+                message = (
+                    f"{path} is in format {found}, which is newer than the {FORMAT_VERSION} that this bayes_pp reads"
+                )
+                raise DataError(message, fix="Upgrade bayes_pp.")
+            require_room(f"the draws in {path}", tree["posterior"].to_dataset().nbytes // 8)
+            return tree.load()
+    except Error:
+        raise
+    except Exception as error:  # HDF5 has many ways to say that it is lost
+        raise DataError(f"{path} is not a saved fit, or is damaged: it cannot be read as netCDF") from error
 
 
 def _restored(tree: xr.DataTree, manifest: dict[str, Any]) -> Fit:
@@ -97,5 +108,15 @@ def _restored(tree: xr.DataTree, manifest: dict[str, Any]) -> Fit:
     model, posterior = Model(manifest["model"]), arrays("posterior")
     bound = model._bind(from_arrays(arrays(_GROUP), manifest["data"]))
     draws = Draws.of(bound, {name: posterior[key_of(name)] for name in bound.unknowns})
+    # The draws are read by position, so their labels must be where the model now expects them.
+    expected = kept_groups(draws, {})["posterior"]
+    for key in map(key_of, bound.unknowns):
+        ours, theirs = expected[key], tree["posterior"].to_dataset()[key]
+        if _labels(ours) != _labels(theirs):
+            raise ValueError(f"the labels of {key} are not those of its model and data")
     sampled = Sampled.judged(draws, arrays("sample_stats"), manifest["notes"], manifest["problems"], cores_of())
     return Fit(model, Settings.checked(**manifest["settings"]), sampled, manifest["versions"])
+
+
+def _labels(array: xr.DataArray) -> list[Any]:
+    return [array.attrs.get("labels"), *(array[dim].values.tolist() for dim in array.dims[2:])]

@@ -5,6 +5,7 @@ draw and row; here only the tails are sorted, many rows at a time, and nothing o
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _FEWEST_DRAWS = 25
 _FEWEST_WEIGHTS = 100
 """The effective number of unsmoothed weights that is trusted where ties leave no tail to fit."""
+_NO_ESTIMATE = "Its evidence may be off by any amount. Try more draws."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,24 +55,32 @@ class Loo(Shown):
 
 
 def loo(
-    chunks: Iterable[np.ndarray], *, efficiency: float = 1.0, name_row: Callable[[int], str] = "row {}".format
+    jobs: Iterable[Callable[[], np.ndarray]],
+    *,
+    efficiency: float = 1.0,
+    name_row: Callable[[int], str] = "row {}".format,
+    cores: int = 1,
 ) -> Loo:
-    """LOO from pointwise log likelihoods, given as arrays of (chain, draw, some rows).
+    """LOO from pointwise log likelihoods. Each job gives an array of (chain, draw, some rows).
 
     `efficiency` is ArviZ's `reff`: the unknowns' average ESS for the mean, over the number of draws.
-    `name_row` names a row in a message, from its position across all the chunks.
+    `name_row` names a row in a message, from its position across all the jobs.
     """
     if not 0 < efficiency < np.inf:
         efficiency = 1.0
-    parts, size = [], 0
-    for chunk in chunks:
+    size = 0
+
+    @np.errstate(all="ignore")
+    def smoothed(job: Callable[[], np.ndarray]) -> np.ndarray:
+        nonlocal size
+        chunk = job()
         size = chunk.shape[0] * chunk.shape[1]
         if size < _FEWEST_DRAWS:
             raise SettingError(f"Leave-one-out needs at least {_FEWEST_DRAWS} draws; there are {size}.")
-        with np.errstate(all="ignore"):
-            parts += [
-                _smooth(block.reshape(len(block), size), efficiency) for block in blocks(chunk.transpose(2, 0, 1))
-            ]
+        return np.hstack([_smooth(b.reshape(len(b), size), efficiency) for b in blocks(chunk.transpose(2, 0, 1))])
+
+    with ThreadPoolExecutor(cores) as pool:
+        parts = list(pool.map(smoothed, jobs))
     if not sum(part.size for part in parts):
         raise DataError("Leave-one-out needs at least one observation.")
     pointwise, fitted, pareto_k, weights = np.concatenate(parts, axis=1)
@@ -188,5 +198,6 @@ def rank_by_evidence(results: Mapping[str, "Evidence"]) -> "pd.DataFrame":
         "log_bayes_factor": logs - logs[0],
         "bayes_factor": np.exp(logs - logs[0]),
         "probability": softmax(logs),
+        "warning": ["" if np.isfinite(results[name].error) else _NO_ESTIMATE for name in names],
     }
     return pd.DataFrame(columns, index=names)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -116,7 +117,7 @@ def interval(draws: np.ndarray, probability: float, kind: str = "eti") -> tuple[
     """Lower and upper ends, for each row of (k, chain, draw), of the equal-tailed or highest-density interval."""
     if kind not in ("eti", "hdi"):
         raise SettingError(f'An interval is "eti" (equal-tailed) or "hdi" (highest density), not {kind!r}.')
-    if not 0 < probability < 1:
+    if not (isinstance(probability, Real) and 0 < float(probability) < 1):
         raise SettingError(f"An interval's probability lies between 0 and 1, such as 0.9; got {probability!r}.")
     size = draws.shape[1] * draws.shape[2]
     ends = []

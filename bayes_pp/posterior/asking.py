@@ -1,5 +1,7 @@
 """Questions put to the draws in the model's own notation."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bayes_pp import graph as g
@@ -10,6 +12,8 @@ from bayes_pp.model.bound import label_values
 from bayes_pp.model.draws import Draws
 from bayes_pp.model.forward import require_room
 from bayes_pp.notation import read_question
+
+type Evaluator = Callable[[Node, Draws], Array]
 
 
 def at_draws(node: Node, draws: Draws) -> Array:

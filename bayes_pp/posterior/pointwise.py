@@ -1,6 +1,7 @@
 """The log likelihood of each observation at each draw, a few observations at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from math import log, pi, prod
 
 import numpy as np
@@ -9,6 +10,7 @@ from bayes_pp import graph as g
 from bayes_pp.graph import Array, Node
 from bayes_pp.model.bound import Factor, Variable
 from bayes_pp.model.draws import Draws
+from bayes_pp.posterior.asking import Evaluator, at_draws
 
 _CELLS = 2**18
 
@@ -26,24 +28,26 @@ def term_dims(variable: Variable) -> int:
     return 1 if _is_one_vector(variable) else len(variable.dims) if variable.is_series else len(variable.batch_shape)
 
 
-def log_likelihood(variable: Variable, draws: Draws) -> Iterator[Array]:
-    """Arrays by chain, draw and some of `used_rows`."""
+def log_likelihood(variable: Variable, draws: Draws, evaluate: Evaluator = at_draws) -> list[Callable[[], Array]]:
+    """Jobs, each of which gives an array by chain, draw and some of `used_rows`."""
     if _is_one_vector(variable):
-        (terms,) = g.evaluate_draws([_each_given_the_rest(variable.likelihood[0])], draws.pooled, draws.count)
-        yield terms.reshape(*draws.shape, -1)
-        return
+        return [lambda: at_draws(_each_given_the_rest(variable.likelihood[0]), draws)]
     used, step = used_rows(variable), max(1, _CELLS // draws.count)
     factors = [(factor, _rows(factor)) for factor in variable.likelihood]
-    for start in range(0, len(used), step):
-        block = used[start : start + step]
+    # Blocks that mix kinds of censoring differ in shape, and each would be compiled anew.
+    evaluate = evaluate if len(factors) == 1 else at_draws
+
+    def job(block: Array) -> Array:
         terms = np.empty((len(block), draws.count))
         for factor, rows in factors:
             first, stop = np.searchsorted(rows, [block[0], block[-1] + 1])
             if stop > first:
                 part = factor if stop - first == len(rows) else factor.select(np.arange(first, stop))
-                (found,) = g.evaluate_draws([part.log_density()], draws.pooled, draws.count)
+                found = evaluate(part.log_density(), draws)
                 terms[np.searchsorted(block, rows[first:stop])] = found.reshape(draws.count, -1).T
-        yield terms.T.reshape(*draws.shape, -1)
+        return terms.T.reshape(*draws.shape, -1)
+
+    return [partial(job, used[start : start + step]) for start in range(0, len(used), step)]
 
 
 def _rows(factor: Factor) -> Array:

@@ -1,5 +1,6 @@
 """Predictive draws and densities, from the prior or from a posterior's draws."""
 
+import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ from bayes_pp import graph as g
 from bayes_pp.checks.statistics import Estimate, ess_of
 from bayes_pp.data import Data, label_text
 from bayes_pp.errors import DataError, did_you_mean
+from bayes_pp.families import series
 from bayes_pp.graph import Array
 from bayes_pp.model.bound import BoundModel, Variable
 from bayes_pp.model.draws import Draws
@@ -66,15 +68,20 @@ def whole_if_possible(counts: Array) -> Array:
 def density(draws: Draws, name: str, at: Any, new: Data | None, seed: int) -> Estimate | Array:
     """The density of one more observation given the unknowns, averaged over the draws."""
     *earlier, variable = one_more(draws.layout.bound, name, new).fresh
-    event = variable.shape[len(variable.batch_shape) :]
+    law, event = variable.law, variable.shape[len(variable.batch_shape) :]
+    # One more step of a series, or one more point of a process, is a vector of one number.
+    is_step = variable.shape == event == (1,)
     points = _as_values(at, variable, name)
+    points = points[..., None] if is_step else points
     shape = points.shape[: points.ndim - len(event)]
     if points.shape[len(shape) :] != event:
         raise DataError(f"one observation of {name} has shape {event}, but at= has shape {points.shape}")
-    if variable.is_series or np.prod(variable.batch_shape) != 1:
+    if (variable.is_series and not is_step) or np.prod(variable.batch_shape) != 1:
         raise DataError(f"a further {name} is not a single draw from one family", fix="Use predict() for its draws.")
     values = g.data(points.reshape(-1, *(1,) * len(variable.batch_shape), *event))
-    node = g.exp(variable.law.log_density(values))
+    if variable.past is not None:
+        law = series.steps(law, g.concatenate([variable.past, g.number([0])]))[1][1]
+    node = g.exp(law.log_density(values))
     simulation = Simulation(earlier, [node], draws.pooled, draws.count, np.random.SeedSequence(seed))
     if shape:
         sizes = (chunk.stop - chunk.start for chunk in simulation.chunks)
@@ -87,9 +94,12 @@ def density(draws: Draws, name: str, at: Any, new: Data | None, seed: int) -> Es
 def _as_values(at: Any, variable: Variable, name: str) -> Array:
     if (labels := variable.labels) is None:
         try:
-            return np.asarray(at, dtype=float)
+            numbers = np.asarray(at, dtype=float)
         except (TypeError, ValueError):
-            raise DataError(f"at= must be a number or an array of them, but is {at!r}") from None
+            numbers = np.empty(0)
+        if not numbers.size or np.isnan(numbers).any():
+            raise DataError(f"at= must be a number or an array of them, but is {reprlib.repr(at)}")
+        return numbers
     wanted = np.asarray(at, dtype=object)
     texts = [label_text(label) for label in wanted.ravel()]
     if strangers := [text for text in texts if text not in labels]:

@@ -5,11 +5,16 @@ from arviz_base import from_dict
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from bayes_pp.checks import loo as module
 from bayes_pp.checks.bridge import Evidence
-from bayes_pp.checks.loo import loo, rank_by_evidence, rank_by_loo
+from bayes_pp.checks.loo import rank_by_evidence, rank_by_loo
 from bayes_pp.errors import DataError, SettingError
 
 pytestmark = pytest.mark.filterwarnings("error:::bayes_pp", "ignore:::arviz_stats")
+
+
+def loo(chunks, **options):
+    return module.loo([chunk.copy for chunk in chunks], cores=2, **options)
 
 
 def fitted(y, chains, sd=1.0, length=1000):
