@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 
 from bayes_pp import graph as g
+from bayes_pp.checks.diagnostics import Diagnostics
 from bayes_pp.errors import SamplingError
 from bayes_pp.mcmc.lowering import building
 from bayes_pp.mcmc.progress import Progress
@@ -63,8 +64,8 @@ class Compound:
     def describe(self) -> str:
         return f"by PyMC's compound step after {self._tune:,} tuning steps"
 
-    def take_smaller_steps(self) -> str | None:
-        if self._acceptance >= 0.99 or self._settings.target_accept is not None:
+    def restart(self, found: Diagnostics) -> str | None:
+        if not found.divergences or self._acceptance >= 0.99 or self._settings.target_accept is not None:
             return None
         self._acceptance = 0.95 if self._acceptance < 0.95 else 0.99
         return f"smaller steps, aiming to accept {self._acceptance:g}"
@@ -76,11 +77,11 @@ class Compound:
         ]
         continuous = [rv for rv in free.values() if rv.dtype.startswith("float")]
         with building, _quietly(), self._model, Progress("Sampling", chains * (self._tune + draws)) as progress:
-            interrupted = True
+            steps_left = chains * (self._tune + draws)
 
             def report(trace: object, draw: pm.sampling.parallel.Draw) -> None:
-                nonlocal interrupted
-                interrupted = not (draw.is_last and draw.chain == chains - 1)
+                nonlocal steps_left
+                steps_left -= 1
                 if self._progress:
                     progress(draw.chain, draw.draw_idx + 1)
 
@@ -101,9 +102,9 @@ class Compound:
             except pm.exceptions.SamplingError as error:
                 raise SamplingError(f"PyMC could not sample the model: {str(error).splitlines()[0]}") from None
             except ValueError:
-                if not interrupted:
+                if not steps_left:
                     raise
-        if interrupted:
+        if steps_left:
             raise KeyboardInterrupt  # PyMC swallows it, and returns what it has
         values = {
             name: np.stack(result.get_values(name, combine=False, squeeze=False)) for name in self._bound.unknowns

@@ -9,9 +9,9 @@ from bayes_pp.checks.bridge import Evidence, bridge
 from bayes_pp.checks.wording import listing
 from bayes_pp.errors import ModelError
 from bayes_pp.graph import Array
+from bayes_pp.graph.threads import numerics
 from bayes_pp.mcmc.lowering import POINT, compiled
 from bayes_pp.mcmc.samplers import discrete_log_evidence
-from bayes_pp.mcmc.sampling import numerics
 from bayes_pp.mcmc.summation import TooManyStatesError
 from bayes_pp.mcmc.survey import Survey
 from bayes_pp.mcmc.target import Target, coordinates_of, target_of
@@ -29,7 +29,7 @@ def evidence(draws: Draws, rng: np.random.Generator) -> Evidence:
         if any(variable.law.discrete and variable.states is None for variable in bound.unknowns.values()):
             return _unsummed(draws, rng)
         try:
-            target = target_of(coordinates_of(bound, plain=False), plain=False)
+            target = target_of(bound, plain=False)
         except TooManyStatesError:
             return _unsummed(draws, rng)
         return _summed(target, draws, rng) if target.coordinates.pieces else Evidence(discrete_log_evidence(target), 0)

@@ -54,6 +54,11 @@ class Frame:
         rest = (offsets - first @ self.basis.T)[:, self.shared :] / self.scale[self.shared :]
         return np.hstack([first, rest])
 
+    def holds(self, point: Array) -> bool:
+        """Whether the point is no further out than a typical draw, give or take."""
+        z = self.standardise(point[None])[0]
+        return bool(np.square(z).mean() < 2 and np.abs(z[: self.shared]).max(initial=0) < 3)
+
     def slopes(self, gradients: Array) -> Array:
         """Gradients by the point as gradients by z."""
         result = gradients * self.scale

@@ -55,8 +55,10 @@ class Settings:
         return Settings(g.take(self.information, k, -1), g.take(self.pull, k, -1))
 
 
-def layer_of(variable: Variable, transform: Transform, z: Node, settings: Settings) -> Layer | None:
-    """None unless its prior's width depends on other unknowns."""
+def layer_of(
+    variable: Variable, transform: Transform, z: Node, settings: Settings, gain: Node | None, funnel: bool
+) -> Layer | None:
+    """None unless its width depends on other unknowns: in its prior, by a `gain`, or in the data's `funnel`."""
     law, name = variable.law, variable.law.family.name
     if law.truncated or variable.ordered:
         return None
@@ -70,16 +72,17 @@ def layer_of(variable: Variable, transform: Transform, z: Node, settings: Settin
             if z.ndim <= 2 or build is _components
             else None
         )
-    if (form := _form(law)) is None or not form[3].unknowns:
+    if (form := _form(law)) is None or not (form[3].unknowns or gain or (funnel and transform.kind == "real")):
         return None
     centre, scale, standard, _ = form
+    if gain:
+        centre, scale, value = centre * gain, scale * gain, value * gain
     mean, ratio = settings.conditional(centre, scale)
     error = mean + ratio * z
     log_density = g.log(ratio) + (standard.log_density(error) if standard else g.log(scale))
     inverse = ((value - centre) / scale - mean) / ratio
-    return Layer(
-        centre + scale * error, inverse, _same, g.total(g.broadcast(log_density, z.shape)), bool(standard), scale
-    )
+    total = g.total(g.broadcast(log_density, z.shape))
+    return Layer(centre + scale * error, inverse, (lambda x: x / gain) if gain else _same, total, bool(standard), scale)
 
 
 def _same(x: Node) -> Node:

@@ -6,7 +6,7 @@ terms, and T_k z follows p exactly, whatever the frames and shares are. No chain
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from bayes_pp.mcmc.frames import Frame, framed
 from bayes_pp.mcmc.lowering import POINT, compiled
 from bayes_pp.mcmc.summation import choose
 from bayes_pp.mcmc.survey import Peak, Survey
+from bayes_pp.mcmc.warps import Warp
 
 MOST_MODES = 24
 _BARRIER = 1.0
@@ -29,6 +30,9 @@ _HOPELESS = 25.0
 """A climb that ends this far below the top is not followed up."""
 _NEAR = 1.5
 _SEARCH_STEPS = 60
+_TAILS = (8.0, 2.0, 1e6)
+"""Degrees of freedom of the shares. Heavy tails keep a wide mode from claiming the far reaches of a narrow one."""
+_TRIALS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +99,21 @@ class Overlay:
     survey: Survey
     frames: tuple[Frame, ...]
     log_masses: Sequence[float]
+    warp: Warp | None = None
+    """Comes before a lone frame."""
+    tails: float = _TAILS[0]
 
     @cached_property
     def density(self) -> jit.Bound:
         survey, frames = self.survey, self.frames
+        z = survey.target.point
+        if self.warp:
+            warped, log_jacobian = self.warp.nodes(z)
+            height = survey.target.log_density(framed(warped, frames[0].shared)) + log_jacobian
+            code = compiled([height], z.size, gradient=True)
+            return code.bind(survey.settings | frames[0].settings() | self.warp.settings())
         if len(frames) == 1:
             return survey.code.bind(survey.settings | frames[0].settings())
-        z = survey.target.point
         points = framed(z, frames[0].shared, (len(frames),))
         (heights,) = g.lift([survey.target.log_density(z)], {POINT: points})
         terms = heights + self._log_shares(points)
@@ -110,27 +122,38 @@ class Overlay:
         stacked = {name: np.stack([frame.settings()[name] for frame in frames]) for name in frames[0].settings()}
         return code.bind(survey.settings | stacked)
 
+    def smoothest(self) -> "Overlay":
+        """With the tails for the shares that leave the density of z least rough."""
+        z = self.survey.rng.standard_normal((_TRIALS, len(self.frames[0].shift)))
+
+        def roughness(overlay: Overlay) -> float:
+            errors = np.square(overlay.density.map(z)[1] + z).sum(axis=1)
+            return np.log1p(errors[np.isfinite(errors)]).mean()
+
+        return min((replace(self, tails=tails) for tails in _TAILS), key=roughness)
+
     def _log_shares(self, points: Node) -> Node:
         """For the point of each mode: that mode's share of it, and the log volume of its frame."""
         frames, shared = self.frames, self.frames[0].shared
         gaps = g.expand(points, 1) - g.data([frame.shift for frame in frames])
+        first, rest = g.part(gaps, 0, shared, -1), g.part(gaps, shared, points.shape[1], -1)
         distances = g.number(0)
         if shared:
-            inverses = g.data([np.linalg.inv(frame.basis[:shared]) for frame in frames])
-            distances += g.along("sum", g.apply("matvec", inverses, g.part(gaps, 0, shared, -1)) ** 2)
+            first = g.apply("matvec", g.data([np.linalg.inv(frame.basis[:shared]) for frame in frames]), first)
+            distances += g.along("sum", first**2)
         if shared < points.shape[1]:
-            scaled = g.part(gaps, shared, points.shape[1], -1) / g.data([frame.widths[shared:] for frame in frames])
-            distances += g.along("sum", scaled**2)
+            if shared:
+                rest -= g.apply("matvec", g.data([frame.basis[shared:] for frame in frames]), first)
+            distances += g.along("sum", (rest / g.data([frame.scale[shared:] for frame in frames])) ** 2)
         volumes = g.data([frame.log_volume for frame in frames])
-        # Tails like Student's, so that a wide mode does not claim the far reaches of a narrow one.
-        size = points.shape[1]
-        claims = g.data(self.log_masses) - volumes - (size + 8) / 2 * g.apply("log1p", distances / 8)
+        df = g.data(self.tails)
+        claims = g.data(self.log_masses) - volumes - (points.shape[1] + df) / 2 * g.apply("log1p", distances / df)
         return g.diagonal(g.along("log_softmax", claims)) + volumes
 
     def points(self, z: Array, rng: np.random.Generator) -> Array:
         """The point that each z stands for."""
         if len(self.frames) == 1:
-            return self.frames[0].points(z)
+            return self.frames[0].points(self.warp(z) if self.warp else z)
         images = g.unknown("~images", (len(self.frames), z.shape[1]))
         shares, points = self._log_shares(images), np.empty(z.shape)
         for chunk in g.chunks([shares], len(z)):

@@ -40,6 +40,8 @@ class Plan:
     draws: int
     target_accept: float = 0.8
     most_depth: int = 10
+    longest_arc: float | None = None
+    """If given, each step follows a standard Normal's orbit by at most this angle, and corrects for the rest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +90,8 @@ def _start(density: jit.Bound, start: Array, seed: int, plan: Plan, report: Call
             "store_unconstrained": True,
         }
     )
+    if plan.longest_arc:
+        settings.update({"exact_normal_trajectory": True, "max_step_size": plan.longest_arc})
     entry, size = density.entry(), len(start)
     functions = library.LogpFunc(entry.address, entry.user_data, entry), library.ExpandFunc(size, 0, expand, 0, None)
     model = library.PyMcModel(*functions, [], size, {}, {}, lambda seed: np.array(start), None)

@@ -1,7 +1,7 @@
 """From a target to a place where chains can start, in coordinates that are easy for them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from math import factorial
 
 import numpy as np
@@ -14,10 +14,12 @@ from bayes_pp.mcmc.modes import Overlay
 from bayes_pp.mcmc.starts import dispersed, no_start
 from bayes_pp.mcmc.survey import Peak, Survey
 from bayes_pp.mcmc.target import Target
+from bayes_pp.mcmc.warps import Warp
 
 _SEARCH_WORK = 600_000
 """Operations in one step of the search from all starts, which keeps it a small part of a fit."""
 _TRIES = 4
+_FEW_COORDINATES = 12
 _PILOT = nuts.Plan(tune=64, draws=64, most_depth=7)
 _MOST_PILOTS = 5
 _AVERAGED = 8
@@ -93,12 +95,18 @@ def prepare(target: Target, chains: int, rng: np.random.Generator) -> Prepared:
         for piece in coordinates.layers:
             starts[:, piece.place] = 0
     found = modes.search(survey, peak, starts[1:])
+    if len(found.peaks) > 1 and (coordinates.layers or coordinates.size > _FEW_COORDINATES):
+        found = replace(found, peaks=_where_the_mass_is(survey, found.peaks))
     top = found.peaks[0]
     overlay = Overlay(survey, tuple(p.frame for p in found.peaks), [p.log_mass - top.log_mass for p in found.peaks])
     if len(found.peaks) > 1:
+        overlay = overlay.smoothest()
         return Prepared(overlay, _dispersed_chains(overlay, chains), False, *_on_modes(target, found))
-    smooth = _is_smooth(survey, top)
-    if coordinates.layers and not smooth:
+    smooth = _is_smooth(overlay)
+    if coordinates.size == 1 and not smooth:
+        overlay = replace(overlay, warp=Warp.of_profile(survey.surface, top.frame))
+        smooth = _is_smooth(overlay)
+    elif coordinates.layers and not smooth:
         overlay = _piloted(overlay, 1)
     return Prepared(overlay, _dispersed_chains(overlay, chains), smooth)
 
@@ -114,6 +122,18 @@ def _dispersed_chains(overlay: Overlay, chains: int) -> Array:
     return _spread_out(
         overlay, chains, lambda size: rng.standard_normal(size) * (1 + (np.arange(size[1]) < shared) / 2)
     )
+
+
+def _where_the_mass_is(survey: Survey, peaks: Sequence[Peak]) -> tuple[Peak, ...]:
+    """Among many coordinates a peak may be a narrow neck with the mass elsewhere, and two may lead to one place."""
+    fixed, kept = replace(survey, nudged=None), list[Peak]()
+    for peak in peaks:
+        frame = _piloted(Overlay(fixed, (peak.frame,), [0]), 2).frames[0]
+        if peak.frame.holds(frame.shift):
+            frame = peak.frame
+        if not any(frame.holds(other.frame.shift) or other.frame.holds(frame.shift) for other in kept):
+            kept.append(Peak(frame, float(survey.surface(frame.shift[None])[0][0]), False))
+    return tuple(sorted(kept, key=lambda peak: -peak.log_mass))
 
 
 def _piloted(overlay: Overlay, least: int) -> Overlay:
@@ -137,33 +157,33 @@ def _first_peak(survey: Survey, starts: Array) -> tuple[Survey, Peak]:
     return located
 
 
-def _is_smooth(survey: Survey, peak: Peak) -> bool:
-    frame = peak.frame
-    if not frame.shared:
-        return False
-    z = 3 * np.eye(frame.shared, len(frame.shift))
-    falls = (peak.height - survey.surface(frame.points(np.vstack([z, -z])))[0]) / 4.5
-    return bool((falls > 0.6).all() and (falls < 1.6).all())
+def _is_smooth(overlay: Overlay) -> bool:
+    """Whether, out along each shared axis, the density falls about as a Normal one does."""
+    frame = overlay.frames[0]
+    # A lone coordinate is given longer steps, which would stick in a tail that is only a little too heavy.
+    reaches, least = ((2, 3, 4.5), 0.75) if len(frame.shift) == 1 else ((3,), 0.6)
+    z = np.vstack([sign * reach * np.eye(frame.shared, len(frame.shift)) for reach in reaches for sign in (1, -1)])
+    heights = overlay.density.map(np.vstack([np.zeros(len(frame.shift)), z]))[0]
+    falls = (heights[0] - heights[1:]) / np.square(z).sum(axis=1) * 2
+    return bool(falls.size and (falls > least).all() and (falls < 1.6).all())
 
 
-def refitted(overlay: Overlay, z: Array) -> tuple[Overlay, Array]:
-    """With layers and frame set from draws, and each chain's last draw in the new coordinates."""
-    if len(overlay.frames) > 1:
-        return overlay, z[:, -1]
-    survey, frame, chains = overlay.survey, overlay.frames[0], len(z)
-    coordinates, pooled = survey.target.coordinates, z.reshape(-1, z.shape[2])
-    chosen = pooled[np.linspace(0, len(pooled) - 1, min(len(pooled), 64)).astype(int)]
-    points = frame.points(np.vstack([z[:, -1], chosen]))
-    informed = survey.informed(points[chains :: len(chosen) // _AVERAGED or 1])[0]
+def refitted(overlay: Overlay, z: Array, warped: bool = False) -> tuple[Overlay, Array]:
+    """With layers and a lone frame set from draws, and each chain's last draw in the new coordinates."""
+    survey, chains = overlay.survey, len(z)
+    coordinates, points = survey.target.coordinates, overlay.points(z.reshape(-1, z.shape[2]), survey.rng)
+    few = slice(None, None, max(1, len(points) // _AVERAGED))
+    informed = survey.informed(points[few])[0]
     if informed is not survey:
         points = coordinates.unconstrain(coordinates.constrain(points, survey.settings), informed.settings, len(points))
-        if not np.isfinite(informed.surface(points)[0]).all():
-            return overlay, z[:, -1]
-    shaped = informed.shape_at(points[chains :: len(chosen) // _AVERAGED or 1], np.maximum(points.std(axis=0), 1e-300))[
-        0
-    ]
-    shaped = Frame(points[chains:].mean(axis=0), shaped.scale, shaped.basis)
-    return Overlay(informed, (shaped,), [0]), shaped.standardise(points[:chains])
+    last = points.reshape(chains, -1, coordinates.size)[:, -1]
+    if not (np.isfinite(points).all() and np.isfinite(informed.surface(np.vstack([points[few], last]))[0]).all()):
+        return overlay, z[:, -1]
+    shaped = informed.shape_at(points[few], np.maximum(points.std(axis=0), 1e-300))[0]
+    frame = replace(shaped, shift=points.mean(axis=0))
+    warp = Warp.of_draws(frame.standardise(points)[:, : frame.shared]) if warped else None
+    starts = frame.standardise(last)
+    return Overlay(informed, (frame,), [0], warp), warp.roughly_undone(starts) if warp else starts
 
 
 def _on_modes(target: Target, found: modes.Found) -> tuple[tuple[str, ...], tuple[str, ...]]:

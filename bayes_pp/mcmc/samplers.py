@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
@@ -10,6 +11,7 @@ import numpy as np
 
 from bayes_pp import graph as g
 from bayes_pp import jit
+from bayes_pp.checks.diagnostics import Diagnostics
 from bayes_pp.graph import Array
 from bayes_pp.mcmc import nuts
 from bayes_pp.mcmc.lowering import POINT, compiled
@@ -19,6 +21,8 @@ from bayes_pp.mcmc.settings import Settings
 from bayes_pp.mcmc.starts import no_start
 from bayes_pp.mcmc.summation import Choice, choose
 from bayes_pp.mcmc.target import Target, Values
+from bayes_pp.mcmc.thresholds import Threshold
+from bayes_pp.model.bound import BoundModel
 from bayes_pp.model.draws import Layout
 
 _CHUNK_CELLS = 2**19
@@ -48,8 +52,8 @@ class Sampler(Protocol):
     def advance(self, draws: int) -> Batch:
         """Further draws of the same chains."""
 
-    def take_smaller_steps(self) -> str | None:
-        """How the steps will be smaller from now on; None if they cannot be."""
+    def restart(self, found: Diagnostics) -> str | None:
+        """How the steps will differ from now on, to mend what was found; None if nothing is left to try."""
 
     def describe(self) -> str:
         """The next batch's method, for the notes."""
@@ -60,7 +64,7 @@ class Chooser:
     """Draws one choice's unknowns, with weights from PyMC's density."""
 
     choice: Choice
-    layout: Layout
+    bound: BoundModel
 
     @cached_property
     def _given(self) -> list[str]:
@@ -68,7 +72,7 @@ class Chooser:
 
     @cached_property
     def _weights(self) -> jit.Bound:
-        variables = [self.layout.bound.unknowns[name] for name in self._given]
+        variables = [self.bound.unknowns[name] for name in self._given]
         starts = np.cumsum([0, *(variable.node.size for variable in variables)]).tolist()
         point = g.unknown(POINT, (max(1, starts[-1]),))
         parts = {
@@ -92,10 +96,26 @@ class Chooser:
         }
 
 
-def _chunks(layout: Layout, choosers: list[Chooser], count: int) -> list[slice]:
-    widest = max([layout.width, *(c.choice.log_weights.size for c in choosers if c.choice.log_weights.unknowns)])
-    step = max(1, _CHUNK_CELLS // widest)
-    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+class _Filler:
+    """Completes draws of the continuous unknowns with the discrete ones and the derived values."""
+
+    def __init__(self, target: Target, layout: Layout) -> None:
+        choosers = [Chooser(choice, target.coordinates.bound) for choice in target.choices]
+        self._steps: list[Chooser | Threshold] = [*choosers, *target.thresholds]
+        self._layout = layout
+        weights = [choice.log_weights.size for choice in target.choices if choice.log_weights.unknowns]
+        self._rows_at_once = max(1, _CHUNK_CELLS // max([layout.width, *weights]))
+
+    def table(self, chains: int, draws: int, continuous: Callable[[slice], Values], rng: np.random.Generator) -> Array:
+        table = self._layout.empty(chains, draws)
+        rows = table.reshape(chains * draws, -1)
+        for start in range(0, len(rows), self._rows_at_once):
+            chunk = slice(start, start + self._rows_at_once)
+            values = continuous(chunk)
+            for step in self._steps:
+                values |= step.draw(values, len(rows[chunk]), rng)
+            self._layout.fill(rows[chunk], values)
+        return table
 
 
 class Direct:
@@ -104,8 +124,7 @@ class Direct:
     problems: tuple[str, ...] = ()
 
     def __init__(self, target: Target, layout: Layout, settings: Settings, rng: np.random.Generator) -> None:
-        self._layout, self._chains, self._rng = layout, settings.chains, rng
-        self._choosers = [Chooser(choice, layout) for choice in target.choices]
+        self._filler, self._chains, self._rng = _Filler(target, layout), settings.chains, rng
         self.notes = target.notes
         if not np.isfinite(discrete_log_evidence(target)):
             raise no_start(target.coordinates, rng)
@@ -113,18 +132,11 @@ class Direct:
     def describe(self) -> str:
         return "drawn directly and independently"
 
-    def take_smaller_steps(self) -> None:
+    def restart(self, found: Diagnostics) -> None:
         return None
 
     def advance(self, draws: int) -> Batch:
-        table = self._layout.empty(self._chains, draws)
-        rows = table.reshape(-1, table.shape[2])
-        for chunk in _chunks(self._layout, self._choosers, len(rows)):
-            values: Values = {}
-            for chooser in self._choosers:
-                values |= chooser.draw(values, chunk.stop - chunk.start, self._rng)
-            self._layout.fill(rows[chunk], values)
-        return Batch(table)
+        return Batch(self._filler.table(self._chains, draws, lambda chunk: {}, self._rng))
 
 
 def discrete_log_evidence(target: Target) -> float:
@@ -136,8 +148,8 @@ class Nuts:
     def __init__(
         self, target: Target, layout: Layout, settings: Settings, rng: np.random.Generator, cores: int, progress: bool
     ) -> None:
-        self._layout, self._rng, self._cores, self._progress = layout, rng, cores, progress
-        self._choosers = [Chooser(choice, layout) for choice in target.choices]
+        self._filler, self._rng, self._cores, self._progress = _Filler(target, layout), rng, cores, progress
+        self._reshaped = False
         prepared = (prepare_plainly if settings.plain else prepare)(target, settings.chains, rng)
         self._overlay, self._starts, self._z = prepared.overlay, prepared.starts, prepared.starts[:, None]
         self._plan, self._settings = _first_plan(prepared, settings), settings
@@ -146,30 +158,34 @@ class Nuts:
     def describe(self) -> str:
         return f"by NUTS after {self._plan.tune:,} tuning steps, aiming to accept {self._plan.target_accept:g}"
 
-    def take_smaller_steps(self) -> str | None:
-        higher = [share for share in _ACCEPTANCES if share > self._plan.target_accept]
-        if not higher or self._settings.target_accept is not None:
-            return None
-        self._overlay, self._starts = refitted(self._overlay, self._z)
-        self._plan = replace(self._plan, target_accept=higher[0], tune=self._settings.tune or 500)
-        return f"smaller steps, aiming to accept {higher[0]:g}"
+    def restart(self, found: Diagnostics) -> str | None:
+        share, changes = self._plan.target_accept, []
+        higher = [higher for higher in _ACCEPTANCES if higher > share]
+        if found.divergences and higher and self._settings.target_accept is None:
+            share = higher[0]
+            changes.append(f"smaller steps, aiming to accept {share:g}")
+        if len(self._overlay.frames) == 1 and (changes or not self._reshaped):
+            self._overlay, self._starts = refitted(self._overlay, self._z, warped=True)
+            self._reshaped = True
+            changes.append("coordinates fitted to those draws")
+        if changes:
+            self._plan = nuts.Plan(self._settings.tune or 500, 0, share)
+        return ", and ".join(changes) or None
 
     def advance(self, draws: int) -> Batch:
-        plan, overlay, layout, rng = replace(self._plan, draws=draws), self._overlay, self._layout, self._rng
+        plan, overlay, rng = replace(self._plan, draws=draws), self._overlay, self._rng
         survey, chains = overlay.survey, len(self._starts)
-        table = layout.empty(chains, draws)
         with Progress("Sampling", chains * (plan.tune + draws)) as progress:
-            seeds = rng.integers(2**63, size=chains)
-            run = nuts.run(
-                overlay.density, self._starts, seeds, plan, self._cores, progress if self._progress else None
-            )
-        rows, z = table.reshape(chains * draws, -1), run.points.reshape(chains * draws, -1)
-        for chunk in _chunks(layout, self._choosers, len(rows)):
-            values = survey.target.coordinates.constrain(overlay.points(z[chunk], rng), survey.settings)
-            for chooser in self._choosers:
-                values |= chooser.draw(values, chunk.stop - chunk.start, rng)
-            layout.fill(rows[chunk], values)
-        self._z = run.points[:, (draws - 1) % (step := max(1, draws // 16)) :: step].copy()
+            seeds, report = rng.integers(2**63, size=chains), progress if self._progress else None
+            run = nuts.run(overlay.density, self._starts, seeds, plan, self._cores, report)
+        z = run.points.reshape(chains * draws, -1)
+
+        def continuous(chunk: slice) -> Values:
+            return survey.target.coordinates.constrain(overlay.points(z[chunk], rng), survey.settings)
+
+        table = self._filler.table(chains, draws, continuous, rng)
+        step = min(1 + z.size // _CHUNK_CELLS, max(1, draws // 16))
+        self._z = run.points[:, (draws - 1) % step :: step].copy()
         self._starts = self._z[:, -1]
         cost = (survey.code.cost + 20 * z.shape[1] + 200) * len(overlay.frames)
         return Batch(table, run.statistics, cost * float(run.statistics["n_steps"].sum()))
@@ -178,5 +194,8 @@ class Nuts:
 def _first_plan(prepared: Prepared, settings: Settings) -> nuts.Plan:
     if settings.plain:
         return nuts.Plan(settings.tune or 1000, 0, settings.target_accept or 0.8)
-    tune, acceptance = (100, 0.8) if prepared.smooth else (250, 0.9)
-    return nuts.Plan(settings.tune or tune, 0, settings.target_accept or acceptance)
+    if not prepared.smooth:
+        return nuts.Plan(settings.tune or 250, 0, settings.target_accept or 0.9)
+    # Three such steps cross a Normal. With one coordinate NUTS turns back early, so the first has to go further.
+    longest = 2.0 if prepared.starts.shape[1] == 1 else 1.3
+    return nuts.Plan(settings.tune or 100, 0, settings.target_accept or 0.8, longest_arc=longest)

@@ -1,18 +1,11 @@
 """Draw, judge the draws and, within a budget, mend what more or smaller steps can mend."""
 
-import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache
-from typing import Any
-
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from bayes_pp import limits
 from bayes_pp.checks.diagnostics import MIN_ESS, Diagnostics
 from bayes_pp.checks.wording import counted
+from bayes_pp.graph.threads import numerics
 from bayes_pp.mcmc.sampled import Sampled
 from bayes_pp.mcmc.samplers import Batch, Direct, Nuts, Sampler
 from bayes_pp.mcmc.settings import Settings
@@ -29,44 +22,21 @@ _MOST_WORK = 3e11
 _APART = 1.1
 """An R-hat that says the chains are in different places."""
 
-_blas_lock = threading.Lock()
-_blas_limits: list[Any] = []
-
-
-@lru_cache(maxsize=1)
-def _blas(loaded_modules: int) -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@contextmanager
-def numerics() -> Iterator[None]:
-    """BLAS's own threads would fight the chains for the cores; and far-out trial points overflow by design."""
-    with _blas_lock:
-        _blas_limits.append(None if _blas_limits else _blas(len(sys.modules)).limit(limits=1, user_api="blas"))
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        with _blas_lock:
-            if first := _blas_limits.pop():
-                first.restore_original_limits()
-
 
 def _sampler(bound: BoundModel, layout: Layout, settings: Settings, cores: int, progress: bool) -> Sampler:
     rng = np.random.default_rng(settings.seed)
-    coordinates = coordinates_of(bound, settings.plain)
     discrete = [variable for variable in bound.unknowns.values() if variable.law.discrete]
     if unbounded := [variable.name for variable in discrete if variable.states is None]:
         why = f"Not summed out, having no upper bound: {', '.join(unbounded)}."
-    elif discrete and coordinates.pieces and settings.plain:
+    elif settings.plain and 0 < len(discrete) < len(bound.unknowns):
         why = "Nothing is summed out, since plain=True."
     else:
         try:
-            target = target_of(coordinates, settings.plain)
+            target = target_of(bound, settings.plain)
         except TooManyStatesError as error:
             why = f"Not summed out, having too many joint states: {error}."
         else:
-            if coordinates.pieces:
+            if target.coordinates.pieces:
                 return Nuts(target, layout, settings, rng, cores, progress)
             return Direct(target, layout, settings, rng)
     from bayes_pp.mcmc.compound import Compound
@@ -88,8 +58,13 @@ def sample(bound: BoundModel, settings: Settings, cores: int, progress: bool) ->
             if found.ok or settings.draws or settings.plain or allowance < last.work / last.length * FIRST_DRAWS:
                 return result
             # Chains that are apart are never restarted: that would favour the runs in which they all lose a mode.
-            if found.divergences and not found.max_r_hat > _APART and (how := sampler.take_smaller_steps()):
-                notes.append(f"After {counted(found.divergences, 'divergence')}, began again with {how}.")
+            if (
+                found.kinds & {"divergences", "depth", "bfmi"}
+                and not found.max_r_hat > _APART
+                and (how := sampler.restart(found))
+            ):
+                cause = counted(found.divergences, "divergence") if found.divergences else "slow progress in the tails"
+                notes.append(f"After {cause}, began again with {how}.")
                 kept = last = sampler.advance(FIRST_DRAWS)
             elif more := _shortfall(found, kept, allowance):
                 least = min(found.min_ess_bulk, found.min_ess_tail)

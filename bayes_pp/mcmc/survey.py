@@ -135,8 +135,22 @@ class Survey:
         else:
             collapsed = inform  # the layers and the peak keep moving each other
         if not collapsed:
-            frame = survey.shape_at(point, steps)[0]
+            frame = survey.narrowed(survey.shape_at(point, steps)[0], height)
         return survey, Peak(replace(frame, shift=point[0]), float(height), collapsed)
+
+    def narrowed(self, frame: Frame, height: float) -> Frame:
+        """Slopes alone take a spike for the wider hill that it stands on. Heights tell them apart."""
+        axes, widths = np.eye(frame.shared, len(frame.shift)), np.ones(frame.shared)
+        steep = np.arange(frame.shared)
+        for _ in range(_ROUNDS):
+            if not len(steep):
+                break
+            z = axes[steep] * widths[steep, None]
+            falls = height - self.surface(frame.points(np.vstack([z, -z])))[0].reshape(2, -1).max(axis=0)
+            # The first look allows for a peak that is only pointed.
+            steep = steep[falls > np.where(widths[steep] == 1, 2, 1)]
+            widths[steep] /= 3
+        return replace(frame, basis=frame.basis * widths)
 
     def is_collapsed(self, point: Array, steps: Array) -> bool:
         logs = [

@@ -12,17 +12,20 @@ import numpy as np
 
 from bayes_pp import graph as g
 from bayes_pp.graph import Array, Node
+from bayes_pp.graph.ranges import MOVES, extent
 from bayes_pp.graph.structure import split_product
 from bayes_pp.mcmc.layers import Layer, Settings, layer_of
 from bayes_pp.mcmc.lowering import POINT
 from bayes_pp.mcmc.reduction import Reduced, reduce
 from bayes_pp.mcmc.summation import Choice, sum_out
 from bayes_pp.mcmc.supports import Ends, Supports, find_supports, own_ends, reaches
+from bayes_pp.mcmc.thresholds import Threshold, as_intervals
 from bayes_pp.mcmc.transforms import Transform, transform_of
 from bayes_pp.model.bound import BoundModel, Factor, Variable, log_total
 
 _ALWAYS_DENSE = 64
 _MOST_SHARED = 300
+_FEW_ROWS = 3
 
 type Values = dict[str, Array]
 """Arrays by name, each with the points along its first axis."""
@@ -135,6 +138,7 @@ class Target:
     rest: Node
     """All of the density that the pieces do not bring themselves, in terms of the continuous unknowns."""
     choices: tuple[Choice, ...]
+    thresholds: tuple[Threshold, ...]
     notes: tuple[str, ...]
 
     def log_density(self, point: Node, nudges: Mapping[str, Node] | None = None) -> Node:
@@ -154,13 +158,17 @@ class Target:
         return g.unknown(POINT, (self.coordinates.size,))
 
 
-def target_of(coordinates: Coordinates, plain: bool) -> Target:
-    bound = coordinates.bound
+def target_of(bound: BoundModel, plain: bool) -> Target:
+    bound, thresholds = (bound, ()) if plain else as_intervals(bound)
+    coordinates = coordinates_of(bound, plain)
     reduced = Reduced(bound.likelihood, 0, ()) if plain else reduce(bound.likelihood)
     discrete = {name: variable for name, variable in bound.unknowns.items() if variable.law.discrete}
     factors = [*reduced.factors, *(f for f in bound.prior if not f.unknowns.isdisjoint(discrete))]
     summed = sum_out(discrete, [factor.log_density() for factor in factors])
     notes = list(reduced.notes)
+    if thresholds:
+        names = ", ".join(threshold.variable.name for threshold in thresholds)
+        notes.append(f"Only compared with data, so drawn as an interval and then a place within it: {names}.")
     if discrete and coordinates.pieces:
         notes.append(f"Summed out for NUTS, then drawn back exactly: {', '.join(discrete)}.")
     if layers := [piece.name for piece in coordinates.layers]:
@@ -168,7 +176,7 @@ def target_of(coordinates: Coordinates, plain: bool) -> Target:
     if moved := [name for name in coordinates.supports.moved if name not in discrete]:
         notes.append(f"Sampled within the bounds that other lines and their data imply: {', '.join(moved)}.")
     rest = summed.log_density + (g.data(reduced.constant) if reduced.notes else 0)
-    return Target(coordinates, reduced.factors, rest, summed.choices, tuple(notes))
+    return Target(coordinates, reduced.factors, rest, summed.choices, thresholds, tuple(notes))
 
 
 def coordinates_of(bound: BoundModel, plain: bool, with_layers: bool = True) -> Coordinates:
@@ -181,11 +189,13 @@ def coordinates_of(bound: BoundModel, plain: bool, with_layers: bool = True) -> 
         transform = transform_of(variable, supports.ends[name])
         piece = Piece(variable, transform, g.unknown(f"~z {name}", transform.shape), None, g.number(1))
         if with_layers and not plain and name not in supports.moved and variable.law.unknowns <= continuous.keys():
-            noise = _noise(name, bound, needs)
+            noise, gain = _noise(name, bound, needs), _gain(variable, bound, needs)
             information, pull = (g.unknown(setting, transform.shape) / (noise * noise) for setting in piece.settings)
-            if layer := layer_of(variable, transform, piece.z, Settings(information, pull)):
+            # With few rows their sd is vague, and the data make a funnel of their own.
+            funnel = bool(noise.unknowns) and sum(prod(factor.shape) for factor in bound.likelihood) <= _FEW_ROWS
+            if layer := layer_of(variable, transform, piece.z, Settings(information, pull), gain, funnel):
                 piece = replace(piece, layer=layer, noise=noise)
-                needs[name] |= noise.unknowns
+                needs[name] |= noise.unknowns | (gain.unknowns if gain else set())
         pieces[name] = piece
     # The small unknowns come first, and so does as much else as a dense matrix can afford.
     size, start, shared = sum(piece.z.size for piece in pieces.values()), 0, 0
@@ -224,3 +234,21 @@ def _noise(name: str, bound: BoundModel, needs: Mapping[str, set[str]]) -> Node:
     if noise is None or noise.shape or not noise.unknowns <= needs.keys():
         return g.number(1)
     return g.number(1) if reaches(noise.unknowns, name, needs) else noise
+
+
+def _gain(variable: Variable, bound: BoundModel, needs: Mapping[str, set[str]]) -> Node | None:
+    """The positive unknown scale that multiplies a vector wherever it is used, as in a layer non-centred by hand."""
+    if variable.law.unknowns or prod(variable.shape) < 2 or variable.law.family.name != "Normal":
+        return None
+    name, carriers, gains = variable.name, set(), set()
+    for node in g.walk([node for factor in (*bound.likelihood, *bound.prior) for node, _ in factor.law.nodes()]):
+        if (node.op, node.detail) == ("unknown", name) or (node.op in MOVES and node.args[0] in carriers):
+            carriers.add(node)
+        elif not carriers.isdisjoint(node.args):
+            gains |= {arg for arg in node.args if arg not in carriers} if node.op == "multiply" else {None}
+    gain = gains.pop() if len(gains) == 1 else None
+    if gain is None or gain.shape or not gain.unknowns or not gain.unknowns <= needs.keys():
+        return None
+    lowest = {other: bound.unknowns[other].law.bounds()[0] for other in gain.unknowns}
+    known = {other: (extent(low, {})[0] if low else -np.inf, np.inf) for other, low in lowest.items()}
+    return None if extent(gain, known)[0] < 0 or reaches(gain.unknowns, name, needs) else gain

@@ -1,0 +1,89 @@
+"""A change of variables for each axis that sends Normal quantiles to the posterior's, whatever its skew or tails.
+
+Between them it is a rational quadratic (Gregory and Delbourgo, 1982), which rises and has no corner.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from bayes_pp import graph as g
+from bayes_pp.graph import Array, Node
+from bayes_pp.mcmc.frames import Frame, Surface
+
+_STEP = 0.5
+_KNOTS = np.arange(-10, 11) * _STEP
+_SEEN = np.abs(_KNOTS) <= 2.5
+"""The quantiles that a few thousand draws can show."""
+_PROFILE = np.sinh(np.linspace(-18, 18, 1201))
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    quantiles: Array
+    """At the knots, with a row for each of the first few coordinates."""
+
+    @staticmethod
+    def through(quantiles: Array) -> Warp | None:
+        gaps = np.diff(quantiles)
+        return Warp(quantiles) if gaps.size and (gaps > 0).all() and np.isfinite(gaps).all() else None
+
+    @staticmethod
+    def of_draws(z: Array) -> Warp | None:
+        seen = np.quantile(z, ndtr(_KNOTS[_SEEN]), axis=0)
+        if not seen.size or not (np.diff(seen, axis=0) > 0).all():
+            return None
+        # Smoothed by a cubic. Further out a widening tail goes on widening, and a narrowing one stops.
+        inner = _KNOTS[_SEEN][1:] - _STEP / 2
+        cubic = np.vander(inner, 4)
+        logs = (cubic @ np.linalg.lstsq(cubic, np.log(np.diff(seen, axis=0)))[0]).T
+        beyond = np.arange(1, (~_SEEN).sum() // 2 + 1)
+        left, right = (
+            logs[:, [a]] + np.maximum(logs[:, [a]] - logs[:, [b]], 0) * beyond for a, b in ((0, 1), (-1, -2))
+        )
+        sums = np.cumsum(np.hstack([np.zeros((len(logs), 1)), np.exp(np.hstack([left[:, ::-1], logs, right]))]), axis=1)
+        return Warp.through(sums - sums[:, [len(_KNOTS) // 2]] + seen[len(seen) // 2, :, None])
+
+    @staticmethod
+    def of_profile(surface: Surface, frame: Frame) -> Warp | None:
+        """For a density of one coordinate."""
+        heights = surface(frame.points(_PROFILE[:, None]))[0]
+        masses = np.exp(heights - heights.max()) * np.hypot(1, _PROFILE)
+        below = (np.cumsum(masses) - masses / 2) / masses.sum()
+        return Warp.through(np.interp(ndtr(_KNOTS), below, _PROFILE)[None])
+
+    def settings(self) -> dict[str, Array]:
+        secants = np.diff(self.quantiles) / _STEP
+        slopes = np.hstack([secants[:, :1], np.sqrt(secants[:, 1:] * secants[:, :-1]), secants[:, -1:]])
+        return {"~quantiles": self.quantiles.ravel(), "~slopes": slopes.ravel()}
+
+    def nodes(self, z: Node) -> tuple[Node, Node]:
+        """The warped z, and the log Jacobian, with `settings` left open."""
+        count, knots = self.quantiles.shape
+        own, rest = g.part(z, 0, count, -1), [g.part(z, count, z.shape[-1], -1)] if count < z.shape[-1] else []
+        # Written so that even NaN gives an index in range.
+        inside = g.where(g.less(_KNOTS[0], own), g.where(g.less(own, _KNOTS[-1]), own, _KNOTS[-1]), _KNOTS[0])
+        place = (inside - _KNOTS[0]) / _STEP
+        piece = g.apply("minimum", g.apply("floor", place), g.number(knots - 2))
+        index, share = piece + g.number(knots * np.arange(count)), place - piece
+        (low, high), (first, last) = (
+            [g.take(g.unknown(name, (count * knots,)), index + offset) for offset in (0, 1)] for name in self.settings()
+        )
+        secant, middle = (high - low) / _STEP, share * (1 - share)
+        divisor = secant + (first + last - 2 * secant) * middle
+        slope = (secant / divisor) ** 2 * (last * share**2 + 2 * secant * middle + first * (1 - share) ** 2)
+        value = low + (high - low) * (secant * share**2 + first * middle) / divisor + slope * (own - inside)
+        return g.concatenate([value, *rest], -1), g.total(g.log(slope))
+
+    def __call__(self, z: Array) -> Array:
+        return g.evaluate([self.nodes(g.unknown("z", z.shape))[0]], self.settings() | {"z": z})[0]
+
+    def roughly_undone(self, warped: Array) -> Array:
+        """Good enough for a chain to start from."""
+        z = warped.copy()
+        for axis, quantiles in enumerate(self.quantiles):
+            z[:, axis] = np.interp(warped[:, axis], quantiles, _KNOTS)
+        return z
