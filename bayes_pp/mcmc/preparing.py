@@ -129,8 +129,6 @@ def _where_the_mass_is(survey: Survey, peaks: Sequence[Peak]) -> tuple[Peak, ...
     fixed, kept = replace(survey, nudged=None), list[Peak]()
     for peak in peaks:
         frame = _piloted(Overlay(fixed, (peak.frame,), [0]), 2).frames[0]
-        if peak.frame.holds(frame.shift):
-            frame = peak.frame
         if not any(frame.holds(other.frame.shift) or other.frame.holds(frame.shift) for other in kept):
             kept.append(Peak(frame, float(survey.surface(frame.shift[None])[0][0]), False))
     return tuple(sorted(kept, key=lambda peak: -peak.log_mass))
