@@ -1,6 +1,7 @@
 """One element of an array or of a law, as graphs of single numbers."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -103,17 +104,24 @@ def _choice(node: Node, position: int) -> tuple[list[Key], Callable[..., Node]] 
     return needs, lambda chosen, *new: g.take(g.stack(new), chosen)
 
 
+def as_next_step(variable: Variable) -> Variable:
+    """The next value of a series as a plain Normal; any other variable as it is."""
+    if variable.past is None:
+        return variable
+    if variable.shape[-1] > 1:
+        raise NoExactAnswerError("a series is continued by one step only")
+    coefficients, sd, intercept = variable.law.parameters[:3]
+    recent = g.take(variable.past, np.arange(variable.past.shape[-1])[::-1], -1)
+    parameters = intercept + g.along("sum", coefficients * recent), sd
+    return replace(variable, law=Law(FAMILIES["Normal"], tuple(g.expand(node, -1) for node in parameters)), past=None)
+
+
 def element_law(variable: Variable, position: int) -> Law:
     """The law of one element, with the other elements of its vector integrated out. Its nodes have one value."""
     law = variable.law
     if variable.ordered:
         raise NoExactAnswerError(f"{variable.name} is ordered")
-    if variable.past is not None and variable.node.size == 1:
-        coefficients, sd, intercept = law.parameters[:3]
-        recent = g.take(variable.past, np.arange(variable.past.shape[-1])[::-1], -1)
-        law = Law(FAMILIES["Normal"], (intercept + g.along("sum", coefficients * recent), sd))
-    else:
-        law = _elementwise(law)
+    law = _elementwise(law)
     events = [node.shape[node.ndim - core :] for node, core in law.nodes()]
     row = np.unravel_index(position, variable.shape)
     nodes = []

@@ -10,10 +10,12 @@ import numpy as np
 
 from bayes_pp import graph as g
 from bayes_pp.errors import NoExactAnswerError, UnknownNameError, did_you_mean
+from bayes_pp.exact.elements import as_next_step
 from bayes_pp.exact.marginals import Marginal, Table
 from bayes_pp.exact.problem import ancestors, pose
 from bayes_pp.exact.queries import Queries
 from bayes_pp.exact.record import Derivation
+from bayes_pp.exact.restating import Statement
 from bayes_pp.exact.solution import Solution, derivation_of, plan_for
 from bayes_pp.graph.ranges import extent
 from bayes_pp.model.bound import BoundModel, Factor, Variable, label_values
@@ -42,7 +44,7 @@ class Inference:
             if self._base and names <= self._base.variables.keys():
                 solution = self._base._solved(names, kept).solution
             else:
-                solution = Solution(pose(ancestors(names, self.variables), self.likelihood), kept, self._quick)
+                solution = Solution(Statement(ancestors(names, self.variables), self.likelihood), kept, self._quick)
             loose = {name: variable for name, variable in self.variables.items() if name not in names}
             self._queries[names, kept] = Queries(solution, loose)
         return self._queries[names, kept]
@@ -52,7 +54,7 @@ class Inference:
         return self._solved().solution
 
     def with_new(self, fresh: Sequence[Variable]) -> Inference:
-        return Inference({**self.variables, **{variable.name: variable for variable in fresh}}, self.likelihood, self)
+        return Inference({**self.variables, **{each.name: as_next_step(each) for each in fresh}}, self.likelihood, self)
 
     def improper_behind(self, names: frozenset[str]) -> str | None:
         found = [v.name for v in ancestors(names, self.variables) if not v.law.proper and v.name not in self._needed]
@@ -77,6 +79,7 @@ class Inference:
 
     def drawn(self, variable: Variable, position: int) -> Marginal:
         """Of one of `variables` on which no other depends."""
+        variable = self.variables[variable.name]
         if variable.law.family.name == "Density":
             return self.marginal(variable.value, position)
         found = self._asked(variable.law.unknowns, lambda queries: queries.of_variable(variable, position))

@@ -26,7 +26,7 @@ _STRETCH = 2.0
 _FIRST_STEP = 0.2
 _FURTHEST = 30
 _FRINGE = np.exp(-19.5)
-_MOST_CELLS = {2: 400_000, 3: 12_000_000}
+_MOST_CELLS = {2: 400_000, 3: 5_000_000}
 
 
 def _spread(mask: Array) -> Array:

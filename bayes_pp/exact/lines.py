@@ -38,15 +38,23 @@ class Lines:
         scan = np.tile(scans[order[0]], (self.count, 1))
         logs = self._raw(np.arange(self.count), scan)
         # Far out, a density may be past computing. Stop short of that, and go on in a straight line.
-        trusted = logs < np.inf
-        first, last = trusted.argmax(axis=1), scan.shape[1] - 1 - trusted[:, ::-1].argmax(axis=1)
-        inside = (np.arange(scan.shape[1]) > first[:, None]) & (np.arange(scan.shape[1]) < last[:, None])
-        self.unknowable = (~trusted[:, 1:] & ~trusted[:, :-1] & inside[:, 1:]).any(axis=1) | (trusted.sum(axis=1) < 8)
+        trusted, places = logs < np.inf, np.arange(scan.shape[1])
+        walls = ~trusted & ~np.pad(trusted[:, 1:], ((0, 0), (0, 1))) | ~trusted & ~np.pad(
+            trusted[:, :-1], ((0, 0), (1, 0))
+        )
+        heights = np.where(trusted, logs, -np.inf)
+        top = heights.argmax(axis=1)[:, None]
+        first = np.where(walls & (places < top), places, -1).max(axis=1) + 1
+        last = np.where(walls & (places > top), places, len(places)).min(axis=1) - 1
+        heights[(places >= first[:, None]) & (places <= last[:, None])] = -np.inf
+        beyond = heights.max(axis=1) > np.take_along_axis(logs, top, axis=1)[:, 0] - 100
+        self.unknowable = beyond | (last - first < 4) | ~trusted.any(axis=1)
         first[self.unknowable], last[self.unknowable] = 0, -1
         reach = scan[0, first, None], scan[0, last, None]
         self.axis = replace(target.axes[order[0]], reach=reach)
         many = self.count > 20 or len(order) > 1
-        panels = cover(self._log_density, self.axis, scan, 8 if many else 60, np.where(trusted, logs, -np.inf))
+        logs[~trusted | (scan < reach[0]) | (scan > reach[1])] = -np.inf
+        panels = cover(self._log_density, self.axis, np.clip(scan, *reach), 8 if many else 60, logs)
         # Lines whose mass is nothing beside the others' need not be accurate.
         floor = panels.top[panels.inside > 0].max(initial=-np.inf) - 300
         self.panels = panels.refined(tolerance, 120 if many else 1500, floor)

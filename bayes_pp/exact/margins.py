@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from bayes_pp import graph as g
+from bayes_pp.exact.elements import picked
 from bayes_pp.exact.marginals import Marginal, between
 from bayes_pp.exact.mixtures import Mixture, Moments, integral_of, mixed_mean, mixed_variance, moments_of
 from bayes_pp.exact.problem import Problem, Term, Unknown
@@ -57,17 +58,30 @@ class Margin(Marginal):
         return mixed_variance(self.source.quadrature, moments_of(self.node), self._mean)
 
 
-def changed_variable(outer: Outer, name: str, node: Node, slope: Node, offset: Node) -> Margin:
-    """Of slope × x + offset, by integrating over that in place of the single number x."""
-    problem = outer.problem
+def in_numbers(problem: Problem, node: Node) -> tuple[Problem, Node]:
+    """With each continuous vector as unknowns of one number."""
+    unknowns, change = {}, {}
+    for name, old in problem.unknowns.items():
+        own = [old]
+        if old.node.shape and not old.discrete:
+            ends = zip(old.lower[:, None], old.upper[:, None], strict=True)
+            own = [Unknown(g.unknown(old.element_name(i), ()), *each) for i, each in enumerate(ends)]
+            change[name] = g.reshape(g.stack([each.node for each in own]), old.node.shape)
+        unknowns |= {each.name: each for each in own}
+    node, *nodes = g.substitute([node, *(term.node for term in problem.terms)], change)
+    return Problem(unknowns, tuple(map(Term, nodes))), picked(node, 0, lambda *_: None)
+
+
+def changed_variable(problem: Problem, name: str, slope: Node, offset: Node) -> Outer:
+    """With `VALUE`, which is slope × x + offset, in place of the single number x."""
     old, x = problem.unknowns[name], (VALUE - offset) / slope
     nodes = g.substitute([term.node for term in problem.terms], {name: g.reshape(x, old.node.shape)})
     inside = g.apply("and", g.less(old.lower[0], x), g.less(x, old.upper[0]))
     terms = (*map(Term, nodes), Term(g.where(inside, -g.log(g.apply("abs", slope)), -np.inf)))
-    low, high = extent(node, problem.known)
+    low, high = extent(slope * old.node + offset, problem.known)
     new = replace(old, node=VALUE, lower=np.array([low]), upper=np.array([high]), variable=None)
     others: dict[str, Unknown] = {other: each for other, each in problem.unknowns.items() if other != name}
-    return Margin(Outer(Problem({new.name: new, **others}, terms)), new.name, 0, node, outer)
+    return Outer(Problem({new.name: new, **others}, terms))
 
 
 class Transformed(Marginal):

@@ -24,6 +24,7 @@ type Moments = Callable[[Points], list[tuple[Array, Array, Array]]]
 
 _ROUGH = np.array([np.inf])
 _CELLS = 2_000_000
+_FAR = 1e300
 _LANDMARKS = np.array([1e-9, 1e-4, 0.02, 0.2, 0.5, 0.8, 0.98, 1 - 1e-4, 1 - 1e-9])
 _NOWHERE = Points({}, 1)
 
@@ -74,8 +75,10 @@ def support_of(parts: Conditional, known: Known) -> Range:
     for part in parts:
         corners = np.array(list(product(*({*extent(node, known)} for node in part.nodes[1:]))))
         with np.errstate(all="ignore"):
-            ends.append(part.at([np.ones(1), *corners.T]).support())
-    return float(min(np.nanmin(low) for low, _ in ends)), float(max(np.nanmax(high) for _, high in ends))
+            # Finite corners spare infinity times zero.
+            ends.append(part.at([np.ones(1), *np.clip(corners.T, -_FAR, _FAR)]).support())
+    low, high = min(np.nanmin(low) for low, _ in ends), max(np.nanmax(high) for _, high in ends)
+    return -np.inf if low < -(_FAR**0.5) else float(low), np.inf if high > _FAR**0.5 else float(high)
 
 
 class Mixture(Marginal):

@@ -15,7 +15,7 @@ from bayes_pp.exact.conditional import Conditional, Part, conditional_of, unknow
 from bayes_pp.exact.elements import element_law
 from bayes_pp.exact.expansion import affine
 from bayes_pp.exact.marginals import Marginal, Table
-from bayes_pp.exact.margins import VALUE, Margin, Transformed, changed_variable
+from bayes_pp.exact.margins import VALUE, Margin, Transformed, changed_variable, in_numbers
 from bayes_pp.exact.mixtures import Mixture
 from bayes_pp.exact.problem import Problem, Term, Unknown
 from bayes_pp.exact.solution import Outer, Solution
@@ -109,7 +109,8 @@ class Queries:
 
     def _is_discrete(self, name: str) -> bool:
         stand_in = self.stand_ins.all.get(name)
-        return stand_in.parts[0].form.discrete if stand_in else self.solution.unknowns[name].discrete
+        unknown = self.solution.unknowns.get(name)
+        return stand_in.parts[0].form.discrete if stand_in else bool(unknown and unknown.discrete)
 
     def _number(self, node: Node) -> Marginal:
         while node.op == "reshape":
@@ -179,9 +180,10 @@ class Queries:
 
     def _changed(self, node: Node) -> Marginal:
         outer = self._outer(node.unknowns)
-        for name in sorted(node.unknowns):
-            if outer.problem.unknowns[name].size == 1 and not self._is_discrete(name):
-                line = affine(node, name, outer.problem.known)
-                if line and self._steady(line[0]):
-                    return changed_variable(outer, name, node, g.reshape(line[0], ()), g.reshape(line[1], ()))
+        problem, plain = in_numbers(outer.problem, node)
+        for name in sorted(plain.unknowns):
+            line = None if problem.unknowns[name].discrete else affine(plain, name, problem.known)
+            if line and self._steady(line[0]):
+                changed = changed_variable(problem, name, line[0], line[1])
+                return Margin(changed, VALUE.detail, 0, g.reshape(node, ()), outer)
         raise NoExactAnswerError("it is neither linear in one of its unknowns nor a function of one that is")

@@ -13,14 +13,17 @@ from bayes_pp import graph as g
 from bayes_pp import limits
 from bayes_pp.errors import NoExactAnswerError
 from bayes_pp.exact import conjugate, gaussian, summing, wishart
+from bayes_pp.exact.conditional import conditional_of
 from bayes_pp.exact.conjugate import NoMatch
-from bayes_pp.exact.problem import Problem, impossible
+from bayes_pp.exact.problem import Problem, Unknown, impossible, pose
 from bayes_pp.exact.quadrature import Quadrature
 from bayes_pp.exact.record import Declined, Derivation, Step
-from bayes_pp.exact.target import Target, Unsure, state_count
+from bayes_pp.exact.restating import Statement, restated, uncentred
+from bayes_pp.exact.target import MOST_DIMENSIONS, Target, Unsure, dimensions, state_count
 from bayes_pp.graph.ranges import Known
 
 _FEW_STATES = 4096
+_LOST_MASS = 1e-11
 _QUICK_WORK = 3e8
 
 
@@ -126,12 +129,24 @@ class Outer:
         return Quadrature(gaussian.with_fewer_rows(self.problem))
 
 
+def _planned(statement: Statement, kept: frozenset[str]) -> tuple[Problem, list[Plan], float]:
+    """With the most dimensions that any one integral has."""
+    problem = pose(statement.variables, statement.likelihood)
+    plans = [plan_for(group, kept=kept) for group in problem.groups()]
+    return problem, plans, max(dimensions(group) for plan in plans for group in plan.rest.groups())
+
+
 class Solution:
     """The posterior as that of a few outer unknowns, and closed forms given those."""
 
-    def __init__(self, problem: Problem, kept: frozenset[str] = frozenset(), quick: bool = False) -> None:
-        self.unknowns = problem.unknowns
-        plans = [plan_for(group, kept=kept) for group in problem.groups()]
+    def __init__(self, statement: Statement, kept: frozenset[str] = frozenset(), quick: bool = False) -> None:
+        statement = uncentred(statement)
+        problem, plans, most = _planned(statement, kept)
+        if most and (other := restated(statement, derivation_of(plans).integrated)):
+            attempt = _planned(other, kept)
+            if attempt[2] < most and attempt[2] <= MOST_DIMENSIONS:
+                statement, (problem, plans, _) = other, attempt
+        self.unknowns, self.aliases = problem.unknowns, statement.aliases
         self.derivation = derivation_of(plans)
         self.steps = {name: step for step in self.derivation.steps for name in (*step.names, *step.laws)}
         self.outers: dict[str, Outer] = {}
@@ -152,6 +167,7 @@ class Solution:
 
     def _integrate(self, outer: Outer, plan: Plan, quick: bool) -> None:
         try:
+            outer = _made_finite(outer)
             if quick and Target(outer.problem).expected_work > _QUICK_WORK:
                 raise Unsure("it would take more than a moment")
             quadrature = outer.quadrature
@@ -173,6 +189,39 @@ class Solution:
             )
             self._joined[key] = Outer(Problem(unknowns, tuple(terms)))
         return self._joined[key]
+
+
+def _made_finite(outer: Outer) -> Outer:
+    """Counts with no upper bound are cut off where the last three quarters of their range hold no mass."""
+    unknowns = outer.problem.unknowns
+    endless = [each for each in unknowns.values() if each.discrete and np.isinf(each.upper).any()]
+    if not endless or not all(np.isfinite(each.lower).all() for each in endless):
+        return outer
+    spans = {each.name: _first_span(each) for each in endless}
+    while True:
+        cut = {each.name: replace(each, upper=each.lower + spans[each.name]) for each in endless}
+        if state_count(list(cut.values())) > limits.DISCRETE_STATES:
+            raise Unsure(f"the posterior of {', '.join(spans)} reaches too far to be summed; give it an upper= bound")
+        outer = Outer(replace(outer.problem, unknowns={**unknowns, **cut}))
+        points, masses = outer.quadrature.states()
+        places = {name: (points.values[name].reshape(len(masses), -1) - each.lower) for name, each in cut.items()}
+        short = [name for name, place in places.items() if masses @ (place > spans[name] / 4).any(axis=1) > _LOST_MASS]
+        if not short:
+            return outer
+        spans |= {name: 4 * spans[name] for name in short}
+
+
+def _first_span(unknown: Unknown) -> float:
+    """It covers the prior, where that is known, so that no second peak of the prior is missed."""
+    law = unknown.variable.law if unknown.variable else None
+    if law is None or law.unknowns or law.event_ndim:
+        return 128
+    span = 16.0
+    with np.errstate(all="ignore"):
+        parts = [part.fixed() for part in conditional_of(law)]
+        while span < limits.DISCRETE_STATES and min(p.cdf(unknown.lower.min() + span).min() for p in parts) < 1 - 1e-9:
+            span *= 2
+    return span
 
 
 def _no_answer(derivation: Derivation, reason: str) -> NoExactAnswerError:

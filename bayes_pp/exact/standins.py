@@ -52,6 +52,9 @@ class StandIns:
 
     def pick(self, node: Node, position: int) -> Node:
         """An element, in outer unknowns, stand-ins and the jointly Normal unknowns."""
+        (node,) = (
+            g.substitute([node], self.solution.aliases) if node.unknowns & self.solution.aliases.keys() else (node,)
+        )
         result = picked(node, position if node.size > 1 else 0, self._leaf)
         if whole := result.unknowns - self.all.keys() - self.solution.outers.keys() - self._linear:
             raise NoExactAnswerError(f"it depends on many elements of {', '.join(sorted(whole)).replace('~', '')}")
@@ -121,17 +124,18 @@ class StandIns:
 
     def in_block(self, node: Node, position: int) -> Node | None:
         """An element of an array that is all linear in jointly Normal unknowns; one pass serves its neighbours too."""
+        key, (node,) = node, g.substitute([node], self.solution.aliases)
         gaussian = next((each for each in self.gaussians if node.unknowns & each.unknowns.keys()), None)
         if gaussian is None or node.unknowns - gaussian.unknowns.keys() - self.solution.outers.keys():
             return None
         outer = [self.solution.outers[name] for name in gaussian.summary.unknowns if name in self.solution.outers]
         step = int(np.clip(_BLOCK_CELLS // (outer[0].quadrature.size if outer else 1), 16, 1000))
         start = position - position % step
-        if (node, start) not in self._blocks:
+        if (key, start) not in self._blocks:
             flat = g.reshape(node, (node.size,))
             block = g.part(flat, start, min(start + step, node.size))
-            self._blocks[node, start] = gaussian.moments(block) if is_affine([node], gaussian.unknowns) else None
-        moments = self._blocks[node, start]
+            self._blocks[key, start] = gaussian.moments(block) if is_affine([node], gaussian.unknowns) else None
+        moments = self._blocks[key, start]
         return moments and self._normal(gaussian, moments, position - start, "element")
 
     def behind(self, names: Iterable[str]) -> list[StandIn]:

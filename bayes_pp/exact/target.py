@@ -34,6 +34,18 @@ def state_count(unknowns: list[Unknown]) -> float:
         return float(np.prod([np.prod(each.upper - each.lower + 1) for each in unknowns if each.discrete]))
 
 
+def _is_constrained(unknown: Unknown) -> bool:
+    """Whether its elements are bound to each other, as those of a simplex are."""
+    values = unknown.variable.law.family.values if unknown.variable else REAL
+    return bool(values.ndim) and values.words != REAL.words and not unknown.discrete
+
+
+def dimensions(problem: Problem) -> float:
+    return sum(
+        np.inf if _is_constrained(each) else each.size for each in problem.unknowns.values() if not each.discrete
+    )
+
+
 def require_small(problem: Problem) -> None:
     unknowns = list(problem.unknowns.values())
     continuous = [each for each in unknowns if not each.discrete]
@@ -41,9 +53,8 @@ def require_small(problem: Problem) -> None:
         names = ", ".join(each.name.lstrip("~") for each in continuous)
         raise Unsure(f"{count:,} continuous numbers remain ({names}), and the limit is {MOST_DIMENSIONS}")
     for each in unknowns:
-        family = each.variable.law.family if each.variable else None
-        if family and family.values.ndim and family.values.words != REAL.words and not each.discrete:
-            raise Unsure(f"{each.name} is a {family.name}, which is not integrated numerically")
+        if each.variable and _is_constrained(each):
+            raise Unsure(f"{each.name} is a {each.variable.law.family.name}, which is not integrated numerically")
         if each.discrete and not np.isfinite(each.range).all():
             raise Unsure(f"{each.name.lstrip('~')} has infinitely many values; give it an upper= bound")
     if state_count(unknowns) > limits.DISCRETE_STATES:
