@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from bayes_pp.checks.bridge import Evidence
     from bayes_pp.checks.loo import Loo
 
+_LIBRARIES = ("bayes_pp", "pymc", "pytensor", "nutpie", "arviz", "llvmlite", "numpy", "scipy", "xarray")
 _WORTH_COMPILING = 50_000_000
 """Draws times observations."""
 
@@ -81,6 +82,13 @@ class Fit(Shown):
     @property
     def diagnostics(self) -> Diagnostics:
         return self._sampled.diagnostics
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Of the libraries that made the draws."""
+        from importlib.metadata import version
+
+        return dict(self._versions or {name: version(name) for name in _LIBRARIES})
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -4,13 +4,11 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Mapping
+import re
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-import numpy as np
 import xarray as xr
 
 from bayes_pp.api import Model
@@ -22,21 +20,13 @@ from bayes_pp.graph import Array
 from bayes_pp.mcmc.sampled import Sampled
 from bayes_pp.mcmc.settings import Settings, cores_of
 from bayes_pp.model.draws import Draws
-from bayes_pp.model.forward import require_room
 from bayes_pp.posterior.trees import kept_groups, key_of
 
 FORMAT_VERSION = 1
 _GROUP = "bayes_pp"
-_LIBRARIES = ("bayes_pp", "pymc", "pytensor", "nutpie", "arviz", "llvmlite", "numpy", "scipy", "xarray")
-
-
-def _checksum(manifest: str, groups: Mapping[str, Any]) -> str:
-    """HDF5 does not notice a changed byte in an array."""
-    digest = hashlib.sha256(manifest.encode())
-    for group in ("posterior", "sample_stats", _GROUP):
-        for _, array in sorted(groups[group].data_vars.items()) if group in groups else ():
-            digest.update(np.ascontiguousarray(array.values, dtype="<f8"))
-    return digest.hexdigest()
+_SEAL = re.compile(rb"\nbayes_pp format (\d{1,6}) sha256 ([0-9a-f]{64})\n\Z")
+"""After the netCDF content, where its readers never look. HDF5 misses a changed byte, or hangs on one."""
+_SEAL_BYTES = 128
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
@@ -49,59 +39,58 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
             "settings": asdict(fit.settings),
             "notes": sampled.notes,
             "problems": sampled.problems,
-            "versions": fit._versions or {name: version(name) for name in _LIBRARIES},
+            "versions": fit.versions,
         }
     )
     groups = kept_groups(sampled.draws, sampled.sample_stats)
     groups[_GROUP] = xr.Dataset({key: (f"{key}_cell", array) for key, array in arrays.items()})
-    groups[_GROUP].attrs = {
-        "format_version": FORMAT_VERSION,
-        "manifest": manifest,
-        "sha256": _checksum(manifest, groups),
-    }
+    groups[_GROUP].attrs = {"format_version": FORMAT_VERSION, "manifest": manifest}
     # Built in memory, because HDF5 does not survive a disk that fills under it.
     content = io.BytesIO()
     xr.DataTree.from_dict(groups).to_netcdf(content, engine="h5netcdf")
+    digest = hashlib.sha256(content.getbuffer()).hexdigest()
+    content.seek(0, os.SEEK_END)
+    content.write(f"\nbayes_pp format {FORMAT_VERSION} sha256 {digest}\n".encode())
     write_whole(path, content.getbuffer())
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """A fit that `Fit.save` wrote."""
-    file = path_of(path)
-    tree = _read(file)
-    attributes = tree[_GROUP].attrs
+    source = path_of(path)
     try:
-        if _checksum(attributes["manifest"], tree.children) != attributes["sha256"]:
-            raise ValueError("its contents do not match their checksum")
-        return _restored(tree, json.loads(attributes["manifest"]))
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise DataError(f"{file} is damaged, or was changed after it was saved: {error}") from error
-
-
-def _read(path: Path) -> xr.DataTree:
-    try:
-        file = path.open("rb")
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from None
-    try:
-        with file, xr.open_datatree(file, engine="h5netcdf", decode_times=False, decode_timedelta=False) as tree:
-            if _GROUP not in tree.children:
-                message = f"{path} is a netCDF file, but not a fit saved by bayes_pp"
-                raise DataError(message, fix="ArviZ or xarray may open it.")
-            if (found := tree[_GROUP].attrs["format_version"]) > FORMAT_VERSION:
-                message = (
-                    f"{path} is in format {found}, which is newer than the {FORMAT_VERSION} that this bayes_pp reads"
-                )
-                raise DataError(message, fix="Upgrade bayes_pp.")
-            require_room(f"the draws in {path}", tree["posterior"].to_dataset().nbytes // 8)
-            return tree.load()
+        with source.open("rb") as file:
+            _require_seal(file, source)
+            return _restored(file)
     except Error:
         raise
     except Exception as error:  # HDF5 has many ways to say that it is lost
-        raise DataError(f"{path} is not a saved fit, or is damaged: it cannot be read as netCDF") from error
+        cause = getattr(error, "strerror", None) or error
+        raise DataError(f"cannot read {source}: {cause}") from error
 
 
-def _restored(tree: xr.DataTree, manifest: dict[str, Any]) -> Fit:
+def _require_seal(file: BinaryIO, path: Path) -> None:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - _SEAL_BYTES))
+    if not (seal := _SEAL.search(file.read(_SEAL_BYTES))):
+        message = f"{path} is not a fit saved by bayes_pp, or is damaged: cut short, or rewritten by another program"
+        raise DataError(message, fix="If it is a netCDF file, ArviZ or xarray may open it.")
+    if (found := int(seal[1])) > FORMAT_VERSION:
+        message = f"{path} is in format version {found}, which is newer than the {FORMAT_VERSION} that is read here"
+        raise DataError(message, fix="Upgrade bayes_pp.")
+    digest, length = hashlib.sha256(), size - len(seal[0])
+    file.seek(0)
+    for start in range(0, length, 2**20):
+        digest.update(file.read(min(2**20, length - start)))
+    if digest.hexdigest() != seal[2].decode():
+        raise DataError(f"{path} is damaged, or was changed after it was saved: it does not match its checksum")
+    file.seek(0)
+
+
+def _restored(file: BinaryIO) -> Fit:
+    with xr.open_datatree(file, engine="h5netcdf", decode_times=False, decode_timedelta=False) as opened:
+        tree = opened.load()
+    manifest = json.loads(tree[_GROUP].attrs["manifest"])
+
     def arrays(group: str) -> dict[str, Array]:
         return {str(key): array.values for key, array in tree[group].data_vars.items()} if group in tree else {}
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import BrokenExecutor, Executor, as_completed
 from dataclasses import replace
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,23 +15,25 @@ import numpy as np
 from bayes_pp.api import Model
 from bayes_pp.checks.calibration import Calibration, judge, rank
 from bayes_pp.checks.wording import counted
-from bayes_pp.data import Data, label_text, read
-from bayes_pp.errors import DataError, DiagnosticWarning, Error, ModelError, SamplingError
+from bayes_pp.data import Data, label_text
+from bayes_pp.errors import DataError, DiagnosticWarning, Error, ModelError, SamplingError, SettingError
 from bayes_pp.fit import Fit
 from bayes_pp.graph import Array
 from bayes_pp.mcmc.progress import Progress, wanted
 from bayes_pp.mcmc.settings import Settings, cores_of
-from bayes_pp.model.binding import Binder
 from bayes_pp.model.bound import BoundModel
 from bayes_pp.model.draws import Draws, Layout
-from bayes_pp.model.forward import Simulation
-from bayes_pp.model.prediction import predict
-from bayes_pp.posterior.asking import decoded
+from bayes_pp.posterior.asking import at_draws, decoded
 from bayes_pp.posterior.foreign import read_draws
+from bayes_pp.posterior.predicting import as_values
+from bayes_pp.posterior.simulated import is_censored, simulate
 
 type OtherSampler = Callable[[dict[str, Any], int], Any]
 
 _ROUND_DRAWS = 500
+_LIKELIHOOD = "log likelihood"
+_LIKELIHOOD_CELLS = 2_000_000
+"""Draws times observations, past which the draws are thinned before the likelihood is ranked."""
 
 
 def _attempt[T](job: Callable[[], T]) -> T | Error:
@@ -38,6 +41,10 @@ def _attempt[T](job: Callable[[], T]) -> T | Error:
         return job()
     except Error as error:
         return error
+    except Exception as error:  # whatever befalls one job must not cost the others
+        failure = SamplingError(f"the job failed: {error!r}")
+        failure.__cause__ = error
+        return failure
 
 
 def _run[T](jobs: Sequence[Callable[[], T]], executor: Executor | None, progress: bool | None) -> list[T | Error]:
@@ -53,15 +60,27 @@ def _run[T](jobs: Sequence[Callable[[], T]], executor: Executor | None, progress
             for index, job in enumerate(jobs):
                 record(index, _attempt(job))
         else:
-            futures = {executor.submit(_attempt, job): index for index, job in enumerate(jobs)}
+            futures = {}
             try:
+                for index, job in enumerate(jobs):
+                    try:
+                        futures[executor.submit(_attempt, job)] = index
+                    except BrokenExecutor as error:
+                        record(index, SamplingError(f"no worker could take the job: {error!r}"))
                 for future in as_completed(futures):
-                    lost = future.exception()
-                    record(futures[future], SamplingError(f"its worker failed: {lost!r}") if lost else future.result())
+                    record(futures[future], _attempt(future.result))
             finally:
                 for future in futures:
                     future.cancel()
     return [results[index] for index in range(len(jobs))]
+
+
+def _checked(executor: Any) -> Executor | None:
+    if executor is None or isinstance(executor, Executor):
+        return executor
+    if hasattr(executor, "get_executor"):  # Dask's Client
+        return executor.get_executor()
+    raise SettingError(f"executor= must be a concurrent.futures executor or a Dask client, but is {executor!r}")
 
 
 def _each(settings: Settings, count: int) -> list[Settings]:
@@ -75,6 +94,7 @@ def fit_many(
 ) -> list[Fit | Error]:
     if isinstance(datasets, str) or hasattr(datasets, "columns") or not isinstance(datasets, Iterable):
         raise DataError("fit_many takes several datasets", fix="Put them in a list, or in a dict by name.")
+    executor = _checked(executor)
     # Read here, since a worker may not see this machine's files.
     checked = [_attempt(lambda data=data: model._bind(data).data) for data in datasets]  # type: ignore[misc]
     cores, each = 1 if executor else cores_of(), _each(settings, len(checked))
@@ -102,51 +122,68 @@ def calibrate(
     executor: Executor | None,
     progress: bool | None,
 ) -> Calibration:
-    for variable in bound.observed.values():
-        if any(factor.value is None or factor.weight is not None for factor in variable.likelihood):
-            message = f"the model does not say how {variable.name} comes to be censored or weighted"
-            raise ModelError(f"{message}, so such data cannot be simulated", variable.span)
-    simulate(bound, settings.seed)  # what every round would refuse is refused once
+    executor = _checked(executor)
+    if sampler is not None and not callable(sampler):
+        raise SettingError(f"sampler= must be a function of the observations and a seed, but is {sampler!r}")
+    if sampler is not None and any(map(is_censored, bound.observed.values())):
+        raise SettingError("sampler= is given plain observations, so it cannot be used with censored ones")
+    if improper := [variable for variable in bound.unknowns.values() if not variable.law.proper]:
+        message = f"calibration draws from the prior, and that of {improper[0].name} is improper"
+        raise ModelError(message, improper[0].span, "Give it a proper prior.")
     each, cores = _each(replace(settings, draws=_ROUND_DRAWS), rounds), 1 if executor else cores_of()
     results = _run([partial(_round, model, bound.data, own, sampler, cores) for own in each], executor, progress)
     ranked = [result for result in results if not isinstance(result, Error)]
+    failed = [result for result in results if isinstance(result, Error)]
     if not ranked:
-        raise next(result for result in results if isinstance(result, Error))
+        raise failed[0]
     names = list(ranked[0])
-    return judge(names, np.array([[ranks[name] for name in names] for ranks in ranked]), rounds - len(ranked))
-
-
-def simulate(bound: BoundModel, seed: int) -> tuple[BoundModel, dict[str, Array]]:
-    """The model bound to data drawn from its prior, and the unknowns' values that made them."""
-    if bound.imputed:
-        raise ModelError("a model with impute cannot be calibrated", next(iter(bound.imputed.values())).span)
-    variables = [*bound.unknowns.values(), *predict(bound, None).fresh]
-    drawn = Simulation(variables, [v.node for v in variables], {}, 1, np.random.SeedSequence(seed)).collect()
-    values = dict(zip([*bound.unknowns, *bound.observed], (array[0] for array in drawn), strict=True))
-    absent = {
-        name: values[name] if variable.labels is None else decoded(values[name], variable.labels)
-        for name, variable in bound.observed.items()
-        if variable.observed is None
-    }
-    data = bound.data.merged(read(absent))
-    return Binder(bound.program, data, data.names).bound(True, values), values
+    found = judge(names, np.array([[ranks.get(name, np.nan) for name in names] for ranks in ranked]), len(failed))
+    return replace(found, reason=f"{found.reason} The first error was: {failed[0].message}") if failed else found
 
 
 def _round(model: Model, data: Data, settings: Settings, sampler: OtherSampler | None, cores: int) -> dict[str, float]:
     rng = np.random.default_rng([settings.seed, 1])
     bound, values = simulate(model._bind(data, need_observations=False), int(rng.integers(2**63)))
     truth = Draws.of(bound, {name: values[name][None, None] for name in bound.unknowns})
+    draws: Draws | None
     if sampler is None:
-        names, rows = truth.layout.names, Fit.drawn(model, bound, settings, cores, False)._draws.rows
+        draws = Fit.drawn(model, bound, settings, cores, False)._draws
+        names, rows = truth.layout.names, draws.rows
     else:
-        seen = {
-            name: variable.observed.array if variable.labels is None else decoded(values[name], variable.labels)
-            for name, variable in bound.observed.items()
-            if variable.observed
-        }
-        names, rows = _rows(read_draws(sampler(seen, settings.seed), bound).elements, truth.layout)
+        elements = read_draws(sampler(_observations(bound), settings.seed), bound).elements
+        (names, rows), draws = _rows(elements, truth.layout), _whole(elements, bound)
     true = dict(zip(truth.layout.names, truth.table[0, 0], strict=False))
-    return dict(zip(names, rank(rows, np.array([true[name] for name in names]), rng).tolist(), strict=True))
+    ranks = dict(zip(names, rank(rows, np.array([true[name] for name in names]), rng).tolist(), strict=True))
+    return ranks | ({_LIKELIHOOD: _rank_likelihood(draws, truth, rng)} if draws and bound.likelihood else {})
+
+
+def _rank_likelihood(draws: Draws, truth: Draws, rng: np.random.Generator) -> float:
+    """Draws that ignore the data, or lose a correlation, rank each unknown uniformly; only this shows them up."""
+    bound = truth.layout.bound
+    cells = draws.count * sum(prod(factor.shape) for factor in bound.likelihood)
+    step = max(1, min(cells // _LIKELIHOOD_CELLS, draws.shape[1] // 50))
+    node = bound.log_likelihood()
+    found = at_draws(node, replace(draws, table=draws.table[:, ::step]))
+    return float(rank(found[None], at_draws(node, truth)[0], rng)[0])
+
+
+def _observations(bound: BoundModel) -> dict[str, Array]:
+    arrays = {n: (v.observed.array, v.labels) for n, v in {**bound.imputed, **bound.observed}.items() if v.observed}
+    return {
+        name: array.copy() if labels is None else decoded(array, labels) for name, (array, labels) in arrays.items()
+    }
+
+
+def _whole(elements: dict[str, Array], bound: BoundModel) -> Draws | None:
+    """Another sampler's draws as ours, if it gave every unknown."""
+    values = {}
+    for name, variable in bound.unknowns.items():
+        if not elements.keys() >= set(keys := variable.element_names()):
+            return None
+        array = np.stack([np.atleast_2d(elements[key]) for key in keys], axis=-1)
+        codes = as_values(array, variable, name) if variable.labels else array
+        values[name] = codes.reshape(*array.shape[:2], *variable.shape)
+    return Draws.of(bound, values)
 
 
 def _rows(elements: dict[str, Array], layout: Layout) -> tuple[list[str], Array]:

@@ -24,8 +24,8 @@ def label_text(value: Any) -> str:
     if isinstance(value, Enum):
         return label_text(value.value if isinstance(value, str | int) else value.name)
     if isinstance(value, str):
-        # An accent can be stored in two ways that look the same.
-        return unicodedata.normalize("NFC", str(value))
+        # An accent can be stored in two ways that look the same. Half of a surrogate pair can be stored nowhere.
+        return unicodedata.normalize("NFC", str(value)).encode(errors="backslashreplace").decode()
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():

@@ -71,7 +71,7 @@ def density(draws: Draws, name: str, at: Any, new: Data | None, seed: int) -> Es
     law, event = variable.law, variable.shape[len(variable.batch_shape) :]
     # One more step of a series, or one more point of a process, is a vector of one number.
     is_step = variable.shape == event == (1,)
-    points = _as_values(at, variable, name)
+    points = as_values(at, variable, name)
     points = points[..., None] if is_step else points
     shape = points.shape[: points.ndim - len(event)]
     if points.shape[len(shape) :] != event:
@@ -91,7 +91,7 @@ def density(draws: Draws, name: str, at: Any, new: Data | None, seed: int) -> Es
     return Estimate(each.mean(), each.std() / np.sqrt(ess_of(each[None])[0]) if np.ptp(each) else 0)
 
 
-def _as_values(at: Any, variable: Variable, name: str) -> Array:
+def as_values(at: Any, variable: Variable, name: str) -> Array:
     if (labels := variable.labels) is None:
         try:
             numbers = np.asarray(at, dtype=float)

@@ -1,7 +1,6 @@
 """Draws and data under xarray's labels, in ArviZ's schema."""
 
 import json
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -24,7 +23,6 @@ from bayes_pp.posterior.asking import at_draws
 from bayes_pp.posterior.predicting import Named, from_posterior, whole_if_possible, with_rows
 
 SAMPLE_DIMS = ("chain", "draw")
-_UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def key_of(name: str) -> str:
@@ -53,10 +51,10 @@ def _dataset(
 
 
 def _writable(labels: Array) -> Array:
-    """netCDF has no way to hold a zero byte, or half of a surrogate pair."""
-    if labels.dtype.kind != "U" or not _UNWRITABLE.search("".join(labels.tolist())):
+    """netCDF cannot hold a zero byte."""
+    if labels.dtype.kind != "U" or "\0" not in "".join(labels.tolist()):
         return labels
-    return np.array([_UNWRITABLE.sub(lambda found: printable(found[0]), label) for label in labels.tolist()])
+    return np.array([label.replace("\0", printable("\0")) for label in labels.tolist()])
 
 
 def predictions(named: Named, bound: BoundModel) -> xr.Dataset:
