@@ -10,16 +10,15 @@ import numpy as np
 
 from bayes_pp.checks.agreement import Check, compare_draws
 from bayes_pp.checks.loo import rank_by_evidence, rank_by_loo
+from bayes_pp.checks.wording import listing
 from bayes_pp.data import Data
 from bayes_pp.data.dataset import snapshot
 from bayes_pp.errors import DataError, ImproperPosteriorError, NoExactAnswerError, SettingError
 from bayes_pp.fit import Fit
 from bayes_pp.graph import Array
 from bayes_pp.model.bound import BoundModel, Variable
-from bayes_pp.model.values import element_names
 from bayes_pp.posterior import criticism, pointwise
 from bayes_pp.posterior.asking import decoded
-from bayes_pp.posterior.foreign import read_draws
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +33,7 @@ def check(draws: Any, exact: Exact) -> Check:
     An array under an observed name is taken for predictive draws of one further observation.
     """
     from bayes_pp.answer import Exact
+    from bayes_pp.posterior.foreign import read_draws
 
     if not isinstance(exact, Exact):
         raise SettingError("check takes the draws first, and then the result of model.exact(data)")
@@ -41,7 +41,16 @@ def check(draws: Any, exact: Exact) -> Check:
         return _own(draws, exact)
     given = read_draws(draws, exact._bound)
     items = {f"predictive {name}": (array, exact.predictive(name)) for name, array in given.predictions.items()}
-    return _compared(given.elements, items, exact, given.problems, given.strangers)
+    absent = [name for name in _elements(exact._bound) if name not in given.elements]
+    left_out, problems = f"There are no draws of {listing(absent)}", given.problems
+    if absent and given.strangers:  # likelier a slip in a name than a choice
+        problems += (f"{left_out}, and the model has no {listing(given.strangers)}.",)
+    found = _compared(given.elements, items, exact, problems, given.strangers)
+    return replace(found, reason=f"{found.reason} {left_out}.") if absent and left_out not in found.reason else found
+
+
+def _elements(bound: BoundModel) -> list[str]:
+    return [element for variable in bound.unknowns.values() for element in variable.element_names()]
 
 
 def check_fit(fit: Fit) -> Check:
@@ -72,13 +81,13 @@ def _compared(
 
 def _own(fit: Fit, exact: Exact) -> Check:
     bound, predictives, skipped = fit._bound, {}, []
-    names = [key for name, variable in bound.unknowns.items() for key in element_names(name, variable.dims)]
+    elements = {name: fit.draws(name) for name in _elements(bound)}
     for name in bound.observed:
         try:
             predictives[f"predictive {name}"] = predictive_pair(fit, exact, name)
         except (KeyError, DataError, NoExactAnswerError):
             skipped.append(f"predictive {name}")
-    return _compared({name: fit.draws(name) for name in names}, predictives, exact, fit.diagnostics.problems, skipped)
+    return _compared(elements, predictives, exact, fit.diagnostics.problems, skipped)
 
 
 def predictive_pair(fit: Fit, exact: Exact, name: str) -> tuple[Array, Any]:

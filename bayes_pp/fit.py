@@ -124,7 +124,7 @@ class Fit(Shown):
 
     def draws(self, name: str) -> Array:
         """By chain and draw, for a row of the summary; for a whole vector, by its own axes after those."""
-        return self._draws.decoded(name)
+        return self._draws.decoded(str(name))
 
     def evaluate(self, expression: str) -> Array:
         """An expression in the model's notation, by chain and draw."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayes_pp.api import Model
-from bayes_pp.checks.calibration import Calibration, judge, rank
+from bayes_pp.checks.calibration import FEWEST_EFFECTIVE, Calibration, judge, rank
 from bayes_pp.checks.wording import counted
 from bayes_pp.data import Data, label_text
 from bayes_pp.errors import DataError, DiagnosticWarning, Error, ModelError, SamplingError, SettingError
@@ -147,8 +147,10 @@ def _round(model: Model, data: Data, settings: Settings, sampler: OtherSampler |
     truth = Draws.of(bound, {name: values[name][None, None] for name in bound.unknowns})
     draws: Draws | None
     if sampler is None:
-        draws = Fit.drawn(model, bound, settings, cores, False)._draws
-        names, rows = truth.layout.names, draws.rows
+        fit = Fit.drawn(model, bound, settings, cores, False)
+        if min(fit.diagnostics.min_ess_bulk, fit.diagnostics.min_ess_tail) < FEWEST_EFFECTIVE and not settings.plain:
+            fit = Fit.drawn(model, bound, replace(settings, draws=8 * _ROUND_DRAWS), cores, False)
+        names, rows, draws = truth.layout.names, fit._draws.rows, fit._draws
     else:
         elements = read_draws(sampler(_observations(bound), settings.seed), bound).elements
         (names, rows), draws = _rows(elements, truth.layout), _whole(elements, bound)

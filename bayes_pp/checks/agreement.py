@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import astuple, dataclass, fields
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from bayes_pp.checks.comparisons import IMPOSSIBLE, Comparison, Exact, Quantity,
 from bayes_pp.checks.diagnostics import MIN_ESS, diagnose
 from bayes_pp.checks.statistics import ess_of, measure
 from bayes_pp.checks.wording import Verdict, counted, listing
-from bayes_pp.errors import DataError, printable
+from bayes_pp.errors import DataError, NoExactAnswerError, printable
 from bayes_pp.report.sheet import Sheet, Shown
 
 if TYPE_CHECKING:
@@ -88,7 +89,9 @@ def compare_draws(
     mixing: list[str] = []
     for (chains, length), group in by_shape.items():
         statistics = measure(np.stack([quantity.values for quantity in group]))
-        results |= {quantity.name: compare(quantity, statistics, row) for row, quantity in enumerate(group)}
+        for row, quantity in enumerate(group):
+            with suppress(NoExactAnswerError):  # a numerical marginal may decline only when it is evaluated
+                results[quantity.name] = compare(quantity, statistics, row)
         discrete = np.array([quantity.exact.discrete for quantity in group])
         # Draws are right to stand still where the exact answer is a single point.
         still = zip(statistics.constant & ~discrete, group, strict=True)
@@ -99,12 +102,13 @@ def compare_draws(
             found = (f"There are only {counted(chains * length, 'draw')} of {listing(names)}; {MIN_ESS} are needed.",)
         mixing += found
 
-    comparisons = tuple(each for name in items for each in results[name][0])
+    skipped = (*skipped, *(name for name in items if name not in results))
+    names = [name for name in items if name in results]
+    comparisons = tuple(each for name in names for each in results[name][0])
     threshold = float(-ndtri(FALSE_ALARMS / 2 / max(1, len(comparisons))))
-    detectable = {name: float((threshold + ndtri(_POWER)) / np.sqrt(results[name][1])) for name in items}
+    detectable = {name: float((threshold + ndtri(_POWER)) / np.sqrt(results[name][1])) for name in names}
     problems = tuple(dict.fromkeys([*problems, *mixing]))
     verdict, reason = _decide(comparisons, threshold, detectable, problems)
-    skipped = tuple(skipped)
     if skipped:
         reason += f" Not compared, for want of an exact answer: {listing(skipped)}."
     return Check(verdict, reason, comparisons, threshold, detectable, problems, skipped)

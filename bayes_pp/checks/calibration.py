@@ -21,7 +21,7 @@ FALSE_ALARMS = 0.006
 FEWEST_ROUNDS = 50
 MOST_FAILURES = 0.1
 """As a share of all rounds."""
-_FEWEST_EFFECTIVE = 20
+FEWEST_EFFECTIVE = 20
 _GRID = np.linspace(0, 1, 41)
 _CALIBRATED = "calibrated"
 
@@ -72,7 +72,7 @@ def rank(draws: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> np.n
     statistics = measure(draws)
     ess = np.minimum(statistics.ess_bulk, statistics.ess_tail)
     ranks = np.full(len(draws), np.nan)
-    for row in np.flatnonzero((ess >= _FEWEST_EFFECTIVE) & ~np.isnan(truth)):
+    for row in np.flatnonzero((ess >= FEWEST_EFFECTIVE) & ~np.isnan(truth)):
         values = draws[row].ravel()
         kept = values[:: int(np.ceil(2 * values.size / ess[row]))]
         # A constant may be rounded one way in the truth and another in the draws.

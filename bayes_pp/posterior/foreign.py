@@ -1,5 +1,6 @@
 """Draws from any sampler, read into the rows of a model's summary."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +9,14 @@ import numpy as np
 
 from bayes_pp.checks.diagnostics import diagnose
 from bayes_pp.checks.statistics import measure
+from bayes_pp.checks.wording import listing
 from bayes_pp.data import label_text
 from bayes_pp.errors import DataError, did_you_mean
 from bayes_pp.graph import Array
-from bayes_pp.model.axes import storable
 from bayes_pp.model.bound import BoundModel
 from bayes_pp.model.values import Value, element_names, label_numbers
 from bayes_pp.posterior.asking import decoded
+from bayes_pp.posterior.trees import key_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +42,16 @@ def read_draws(source: Any, bound: BoundModel) -> Foreign:
     if not (isinstance(arrays, Mapping) or hasattr(arrays, "columns")):
         fix = 'Give a DataTree, or arrays of (chain, draw) by name, as in {"theta": draws}.'
         raise DataError(f"draws cannot be read from something of type {type(source).__name__}", fix=fix)
-    whole = {key: name for name in bound.reported for key in (storable(name), name)}
+    whole = {key: name for name in bound.reported for key in (key_of(name), name)}
     single = {key: value for name, value in bound.reported.items() for key in element_names(name, value.dims)}
     elements, predictions, strangers = {}, {}, []
     for key, array in arrays.items():
         if key in single:
-            elements[key] = _labelled(_array(key, array), single[key].labels, coded, key)
+            elements[key] = _labelled(_array(key, array), _labels(array, single[key].labels), coded, key)
         elif key in whole:
             elements |= _elements(whole[key], bound.reported[whole[key]], array, coded)
         elif key in bound.observed:
-            predictions[key] = _labelled(_array(key, array), bound.observed[key].labels, coded, key)
+            predictions[key] = _labelled(_array(key, array), _labels(array, bound.observed[key].labels), coded, key)
         else:
             strangers.append(str(key))
     if not elements and not predictions:
@@ -86,8 +88,18 @@ def _elements(name: str, value: Value, array: Any, coded: bool) -> dict[str, Arr
         theirs = {label_text(label): place for place, label in enumerate(array[title].values.tolist())}
         if dim.labels and theirs.keys() == set(dim.labels):
             values = values.take([theirs[label] for label in dim.labels], axis - len(shape))
-    flat = _labelled(values, value.labels, coded, name).reshape(*values.shape[: values.ndim - len(shape)], -1)
+        elif dim.labels and not any(list(theirs) == [str(i + first) for i in range(dim.size)] for first in (0, 1)):
+            message = f"the draws of {name} are labelled {listing(list(theirs))}"
+            raise DataError(f"{message}, but the model's are {listing(dim.labels)}")
+    values = _labelled(values, _labels(array, value.labels), coded, name)
+    flat = values.reshape(*values.shape[: values.ndim - len(shape)], -1)
     return {key: flat[..., place] for place, key in enumerate(element_names(name, value.dims))}
+
+
+def _labels(array: Any, ours: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """What an array's codes stand for: one of our fits says so itself."""
+    theirs = getattr(array, "attrs", {}).get("labels")
+    return tuple(map(label_text, json.loads(theirs))) if ours and isinstance(theirs, str) else ours
 
 
 def _labelled(values: Array, labels: tuple[str, ...] | None, coded: bool, name: str) -> Array:
