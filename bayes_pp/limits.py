@@ -9,6 +9,8 @@ SIZE = 10_000_000
 """Elements in one unknown."""
 CELLS = 500_000_000
 """Elements in one intermediate value, such as rows times categories."""
+MATRIX_SIDE = 5_000
+"""Points of a kernel, fitted and new together; rows of a diagonal matrix; basis functions of a spline."""
 DISCRETE_STATES = 1_000_000
 """Joint states of the discrete unknowns that are summed out together."""
 FORECAST_STEPS = 100_000

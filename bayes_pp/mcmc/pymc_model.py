@@ -97,7 +97,10 @@ def _native(law: Law, known: Mapping[str, Tensor], shape: g.Shape) -> tuple[Any,
     parameters = _tensors(law.parameters, known)
     if law.components:
         parts = [_native(component, known, shape) for component in law.components]
-        return pm.Mixture, {"w": parameters[0], "comp_dists": [kind.dist(**keywords) for kind, keywords in parts]}
+        return pm.Mixture, {
+            "w": parameters[0],
+            "comp_dists": [kind.dist(**keywords, shape=shape) for kind, keywords in parts],
+        }
     if law.family.name == "Autoregression":
         coefficients, sd, intercept, start, start_sd = parameters
         batch = shape[:-1]

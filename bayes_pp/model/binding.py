@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from bayes_pp.model import groups, observing
 from bayes_pp.model.blame import require_finite
 from bayes_pp.model.bound import BoundModel, Factor, Variable
 from bayes_pp.model.expressions import WHOLE, Context, Expressions, Group
-from bayes_pp.model.laws import LawBinder, Placed, event_ndim
+from bayes_pp.model.laws import SERIES, LawBinder, Placed, event_ndim
 from bayes_pp.model.program import Call, Expression, ListOf, Name, Program, Statement
 from bayes_pp.model.states import probe, states_of
 from bayes_pp.model.values import Dim, Dims, Value, fault, shape_of
@@ -53,11 +54,12 @@ def _is_column(name: str, program: Program, data: Data) -> bool:
 
 class Binder(Expressions):
     def __init__(self, program: Program, data: Data, offered: tuple[str, ...]) -> None:
-        self.program, self.data, self.offered = program, data, offered
+        super().__init__(program)
+        self.data, self.offered = data, offered
         self.unknowns: dict[str, Variable] = {}
         self.imputed: dict[str, Variable] = {}
         self.groups: dict[str, Group] = {}
-        self.summaries: dict[Call, Any] = {}
+        self.summaries: WeakKeyDictionary[Call, Any] = WeakKeyDictionary()
         self.row_columns: set[str] = set()
         self.notes = list(data.notes)
         self._values: dict[tuple[str, Group | None, bool], Value] = {}
@@ -218,7 +220,9 @@ class Binder(Expressions):
     def check_series(self, placed: Placed, span: Span) -> None:
         if placed.dims[-1].size <= placed.law["coefficients"].shape[-1]:
             raise ModelError("a series must be longer than its number of coefficients", span)
-        groups.require_even_steps(placed.dims[-1], span)
+        time = placed.dims[-1]
+        column = self.data.find(time.name) if time.kind == "group" else None
+        groups.require_even_steps(time, span, declared=column is not None and column.labels().declared)
 
     def _size(self, size: Expression) -> Dims:
         return tuple(self._length(item) for item in (size.operands if isinstance(size, ListOf) else (size,)))
@@ -239,6 +243,9 @@ class Binder(Expressions):
     def _observed(self, statement: Statement, needed: bool, replacement: Array | None) -> Variable:
         name = Name(statement.span, statement.name)
         if not needed and any(self.data.find(n) is None for n in self.program.data_behind([name.name])):
+            if statement.distribution.family.name in SERIES:
+                fix = f"Give {name.name} its first values, and a gap for each later one."
+                raise DataError("an observed series is drawn given its first values", statement.span, fix)
             placed = self.place(statement, ())
             labels = placed.labels or observing.levels(self, statement)
             return Variable(name.name, placed.dims, placed.law, statement.span, labels)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from bayes_pp import graph as g
 from bayes_pp.errors import DataError, ModelError, Span
@@ -53,7 +54,10 @@ WHOLE = Context()
 
 
 class Expressions(ABC):
-    program: Program
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        # Some operands are read twice, which in a nest would double the work at each level.
+        self._read: WeakKeyDictionary[Expression, dict[Hashable, Value]] = WeakKeyDictionary()
 
     @abstractmethod
     def lookup(self, name: Name, context: Context, labelled: bool) -> Value:
@@ -78,6 +82,12 @@ class Expressions(ABC):
         return as_labels(self.value(expression, context, labelled=True), expression.span)
 
     def value(self, expression: Expression, context: Context = WHOLE, labelled: bool = False) -> Value:
+        known, key = self._read.setdefault(expression, {}), (context.group, tuple(context.own), labelled)
+        if key not in known:
+            known[key] = self._value(expression, context, labelled)
+        return known[key]
+
+    def _value(self, expression: Expression, context: Context, labelled: bool) -> Value:
         span = expression.span
         match expression:
             case Number() if not labelled:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_pp import graph as g
+from bayes_pp import limits
 from bayes_pp.errors import DataError, ModelError, Span
 from bayes_pp.families import Spelling
 from bayes_pp.families.discrete import normal_cdf
@@ -107,6 +108,13 @@ def _center(site: Site, x: Value) -> Value:
     return Value(x.node - site.keep(lambda: _mean(_array(site, x).node, 0)), x.dims)
 
 
+def _side(site: Site, dim: Dim) -> Dim:
+    if dim.size > limits.MATRIX_SIDE:
+        error = DataError if dim.sources else ModelError
+        raise error(f"this needs a square matrix of {dim.size:,} rows; the limit is {limits.MATRIX_SIDE:,}", site.span)
+    return dim
+
+
 def _kernel(name: str, about: str, shape: Callable[..., Node], extra: str = "") -> Function:
     def call(site: Site, x: Value, sd: Value, **settings: Value) -> Value:
         if not x.node.is_constant or len(_array(site, x).dims) > (1 if "period" in settings else 2):
@@ -114,7 +122,7 @@ def _kernel(name: str, about: str, shape: Callable[..., Node], extra: str = "") 
                 f"the points of {name} are a column{' or a matrix' * ('period' not in settings)} of data", site.span
             )
         require_finite([x.node], name, site.span)
-        dims = within_limit((x.dims[0], *x.dims), site.span)[:2]
+        dims = within_limit((_side(site, x.dims[0]), *x.dims), site.span)[:2]
         gaps = g.expand(x.node, 0) - g.expand(x.node, 1)
         if len(x.dims) == 2 and (length := settings.get("length")) and len(length.dims) == 1:
             unify(x.dims[1], length.dims[0], site.span)
@@ -140,8 +148,9 @@ def _stretched(squares: Node, lengths: Node) -> Node:
 
 def _diag(site: Site, x: Value) -> Value:
     if len(_array(site, x).dims) == 1:
-        dims = within_limit(x.dims * 2, site.span)
-        return Value(g.number(np.eye(x.node.size)) * x.node, dims)
+        side = _side(site, x.dims[0])
+        across = replace(side, kind="position") if side.kind == "rows" else side
+        return Value(g.number(np.eye(side.size)) * x.node, (side, across))
     if len(x.dims) > 2 or x.dims[0].size != x.dims[1].size:
         raise ModelError("diag takes a vector or a square matrix", site.span)
     return Value(g.diagonal(x.node), x.dims[:1])
@@ -150,7 +159,7 @@ def _diag(site: Site, x: Value) -> Value:
 def _identity(site: Site, n: Value) -> Value:
     if (size := n.whole("the size of identity", site.span)) < 1:
         raise fault(n.node)("the size of identity must be at least 1", site.span)
-    dims = within_limit((Dim("position", size),) * 2, site.span)
+    dims = (_side(site, Dim("position", size)),) * 2
     return Value(g.number(np.eye(size)), dims)
 
 
@@ -176,7 +185,7 @@ def _bspline(site: Site, x: Value, size: Value, degree: Value | None = None) -> 
         raise ModelError("a spline's points are one column of data", site.span)
     if order not in _SPLINE_DEGREES or count <= order:
         raise ModelError(f"degree= is from 0 to {_SPLINE_DEGREES[-1]}, and size= must be larger than it", site.span)
-    dims = within_limit((*x.dims, Dim("position", count)), site.span)
+    dims = within_limit((*x.dims, _side(site, Dim("position", count))), site.span)
     points = x.node.array
 
     def place_knots() -> g.Array:

@@ -1,5 +1,6 @@
 """Groups: their labels, and columns read once for each label."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -89,8 +90,11 @@ def for_each_label(value: Value, group: Group, statement: Statement) -> Value:
     return Value(g.broadcast(align(value, dims), shape_of(dims)), dims, value.labels)
 
 
-def require_even_steps(dim: Dim, span: Span) -> None:
-    """A series takes one step from each label to the next, so labels that are times must leave none out."""
+def require_even_steps(dim: Dim, span: Span, declared: bool = False) -> None:
+    """A series takes one step from each label to the next, so labels that are times must leave none out.
+
+    Text must have a `declared` order, or be of a form whose natural order is that of time.
+    """
     if dim.keys > 1:
         fix = "For a series in each group, write name[group] ~ RandomWalk(..., size=steps), and index it by position."
         raise ModelError("a series runs along one column of times, not several", span, fix)
@@ -102,6 +106,16 @@ def require_even_steps(dim: Dim, span: Span) -> None:
             raise DataError(
                 f"a series needs even steps: {message}", span, "Add the times between, with missing observations."
             )
+    elif dim.kind == "group" and not declared and not _in_time_order(dim.labels or ()):
+        fix = "Use numbers, dates such as 2024-03, or an ordered categorical column. A forecast follows the last time."
+        raise DataError(f"the labels of {dim.name} are not times in order", span, fix)
+
+
+def _in_time_order(labels: tuple[str, ...]) -> bool:
+    """Such as "week 9" or "2024-Q1", but not "March" or "01/03/2024"."""
+    form, *others = {re.sub(r"\d+", "0", label) for label in labels}
+    year_first = all(re.match(r"\D*\d{4}\D", label) for label in labels)
+    return not others and (form.count("0") == 1 or year_first) and labels == natural(set(labels))
 
 
 def steps_up_to(dim: Dim, wanted: set[str]) -> set[str]:

@@ -1,6 +1,7 @@
 """Labels in expressions. They match by their text, and are held as positions in a list."""
 
 from collections.abc import Callable, Sequence
+from math import prod
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from bayes_pp.model.blame import cell
 from bayes_pp.model.values import Value, align, combine, fault, label_numbers, merge
 
 _TRUTHS = {"true": "1", "false": "0"}
+_SYNONYMS = _TRUTHS | {number: word for word, number in _TRUTHS.items()}
 
 
 def _numbers_of(labels: Sequence[str]) -> tuple[float, ...] | None:
@@ -51,7 +53,7 @@ def as_labels(value: Value, span: Span) -> Value:
 def positions(labels: Sequence[str], among: Sequence[str]) -> g.Array:
     """Where each label is; -1 where it is not."""
     place = {label: code for code, label in enumerate(among)}
-    return np.array([place.get(label, place.get(_TRUTHS.get(label, label), -1)) for label in labels], dtype=float)
+    return np.array([place.get(label, place.get(_SYNONYMS.get(label, label), -1)) for label in labels], dtype=float)
 
 
 def recode(value: Value, among: Sequence[str], whose: str, span: Span, *others: Node) -> Node:
@@ -82,13 +84,18 @@ def joined(parts: Sequence[Value], span: Span) -> Value:
         raise ModelError("the labels of a group of several columns must all be data", span)
     dims = merge([part.dims for part in parts], span)
     sizes = [len(part.labels or ()) for part in parts]
+    if prod(sizes) > 2**52:
+        raise DataError("these columns have too many combinations of labels", span)
     flat = g.number(0)
     for part, size in zip(parts, sizes, strict=True):
         flat = flat * size + align(part, dims)
     numbered = as_labels(Value(flat, dims), span)
     indices = np.unravel_index(np.array(numbered.labels, dtype=np.int64), sizes)
     columns = [np.array(part.labels, dtype=object)[index] for part, index in zip(parts, indices, strict=True)]
-    return Value(numbered.node, dims, tuple(", ".join(labels) for labels in zip(*columns, strict=True)))
+    labels = tuple(map(", ".join, zip(*columns, strict=True)))
+    if len(set(labels)) < len(labels):
+        raise DataError("two combinations of these labels read the same", span, "Take the commas out of the labels.")
+    return Value(numbered.node, dims, labels)
 
 
 def same_label(values: Sequence[Value], reread: Callable[[int], Value], span: Span, strict: bool) -> Value | None:

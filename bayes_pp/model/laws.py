@@ -20,7 +20,7 @@ from bayes_pp.model.program import Distribution, Statement
 from bayes_pp.model.states import probe
 from bayes_pp.model.values import Dim, Dims, Value, align, fault, merge, unify, within_limit
 
-_SERIES = ("RandomWalk", "Autoregression")
+SERIES = ("RandomWalk", "Autoregression")
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class LawBinder:
         for name, constraint in zip(part.spelling.names, part.spelling.constraints, strict=False):
             written = part.arguments.get(name)
             value = self.scope.numbers(written, context) if written else Value(g.number(part.spelling.defaults[name]))
-            shared = bool(constraint.ndim and part.family.values.ndim) and part.family.name not in _SERIES
+            shared = bool(constraint.ndim and part.family.values.ndim) and part.family.name not in SERIES
             kind = "a matrix" if constraint.ndim == 2 else "a list of probabilities" if constraint is SIMPLEX else None
             kind = "a list, with a value for each outcome" if name == "logit" else kind
             if written and len(value.dims) < constraint.ndim and kind:
@@ -100,7 +100,7 @@ class LawBinder:
         if not count:
             return given, ()
         dims = [dim for a in shared if len(a.value.dims) >= a.core for dim in a.value.dims[-a.core :]]
-        along_rows = family in _SERIES or any(a.core == 2 and a.value.dims[-1].kind == "rows" for a in shared)
+        along_rows = family in SERIES or any(a.core == 2 and a.value.dims[-1].kind == "rows" for a in shared)
         implied = (
             bool(given and dims)
             and given[-1].kind == dims[-1].kind
@@ -121,13 +121,13 @@ class LawBinder:
             event = unify(event, dim, span)
         if event.kind == "rows" and not along_rows:
             event = replace(event, kind="position")
-        if event.size < 2 and (family in (*_SERIES, "Dirichlet", "ZeroSumNormal", "LKJ")):
+        if event.size < 2 and (family in (*SERIES, "Dirichlet", "ZeroSumNormal", "LKJ")):
             raise ModelError(f"{family} needs at least two values", span)
         return given, (event,) * count
 
     def _check_dims(self, given: Dims, batch: Dims, own: list[Dims], from_data: bool) -> None:
         name, span = self.statement.name, self.root.span
-        if self.root.family.name in _SERIES and any(dim.kind == "rows" for dims in own for dim in dims):
+        if self.root.family.name in SERIES and any(dim.kind == "rows" for dims in own for dim in dims):
             fix = "For predictors beside a lag, name later = y[1:] and regress it on y[:-1] and x[1:]."
             raise ModelError("the arguments of a series cannot change from row to row", span, fix)
         has_rows = any(dim.kind == "rows" for dim in batch)
@@ -187,7 +187,7 @@ class LawBinder:
                 "a mixture's components must be of one kind: all counts, all continuous or all vectors", part.span
             )
         for law, written in zip(components, part.components, strict=True):
-            if not law.proper or written.family.name in (*_SERIES, "Table"):
+            if not law.proper or written.family.name in (*SERIES, "Table"):
                 raise ModelError(f"{written.family.name} cannot be a component of a mixture", written.span)
         return Law(part.family, (weights,), components)
 

@@ -93,7 +93,7 @@ def likelihood(scope: Expressions, statement: Statement, variable: Variable) -> 
         if rows.any()
     ]
     for factor in factors:
-        _check_outcomes(factor, span)
+        _check_outcomes(factor, statement.distribution.family.name, span)
         require_finite([node for node, _ in factor.nodes()], f"the line for {name}", span, open_ends(factor.law))
     return tuple(factors)
 
@@ -166,10 +166,10 @@ def _by_censoring(whole: Factor, used: Array, flags: dict[str, Node], span: Span
     return [(whole, used & (times == 0)), *kinds]
 
 
-def _check_outcomes(factor: Factor, span: Span) -> None:
+def _check_outcomes(factor: Factor, written: str, span: Span) -> None:
     law, name = factor.law, factor.name
     family = (law.components[-1] if law.components else law).family
-    rule = f"as {'a mixture' if law.components else law.family.name} data, {name}"
+    rule = f"as {written} data, {name}"
     for node in (factor.value, factor.low, factor.high):
         if node is not None:
             _require(node, family.values, np.array(True), rule, span)

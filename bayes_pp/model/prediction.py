@@ -18,7 +18,7 @@ from bayes_pp.model.binding import Binder
 from bayes_pp.model.blame import require_finite
 from bayes_pp.model.bound import BoundModel, Variable
 from bayes_pp.model.expressions import Group
-from bayes_pp.model.labels import as_numbers, joined, recode
+from bayes_pp.model.labels import as_numbers, joined, positions, recode
 from bayes_pp.model.laws import Placed
 from bayes_pp.model.observing import open_ends
 from bayes_pp.model.program import Call, Expression, Index, Name, Statement
@@ -49,7 +49,10 @@ def predict(
         return _again(fitted, names or list(fitted.observed))
     binder = _Predictor(fitted, new or Data(), rows)
     binder.measurements = conditioning.measurements(fitted, binder.data, names or ())
-    targets = {name: binder.target(name) for name in names or binder.within_reach()}
+    try:
+        targets = {name: binder.target(name) for name in names or binder.within_reach()}
+    except RecursionError:
+        raise ModelError("too many unknowns are drawn one from another for new rows to be predicted") from None
     return Prediction(tuple(binder.fresh.values()), targets)
 
 
@@ -306,7 +309,8 @@ class _Predictor(Binder):
                 value = joined([self.labels(key) for key in keys], keys[0].span)
                 codes = np.unique(value.node.array[~np.isnan(value.node.array)]).astype(int)
                 used.update((value.labels or ())[code] for code in codes)
-            used -= set(dim.labels or ())
+            found = sorted(used)
+            used = {label for label, at in zip(found, positions(found, dim.labels or ()), strict=True) if at < 0}
             if any(v.is_series and v.dims[-1].name == dim.name for v in self.fitted.unknowns.values()):
                 used = groups.steps_up_to(dim, used)
             labels = groups.natural(used)

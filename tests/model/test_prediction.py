@@ -97,6 +97,28 @@ def test_a_walk_along_labels_is_forecast_across_skipped_times(bind, forecast, ha
     assert has_moments(draws, [10, 4, 8], [[13, 0, 4], [0, 1, 0], [4, 0, 5]])
 
 
+def test_a_walk_along_dates_goes_only_forward(bind, forecast, has_moments):
+    bound = bind("w[t] ~ RandomWalk(sd=2); observe y ~ Normal(w[t], sd=1)", t=["2023-12", "2024-01"], y=[0, 0])
+    assert has_moments(forecast(bound, {"t": ["2024-02"]}, {"w": [4, 7]})["y"], [7], [5])
+    with pytest.raises(bp.DataError, match="not times in order"):
+        forecast(bound, {"t": ["2023-11"]}, {"w": [4, 7]})
+
+
+@pytest.mark.parametrize(("fitted", "new"), [([False, True], [1]), ([0, 1], [True]), (["0", "1"], [1.0])])
+def test_one_label_in_two_types_is_no_unseen_group(bind, forecast, has_moments, fitted, new):
+    bound = bind("a[g] ~ Normal(0, sd=1); observe y ~ Normal(a[g], sd=1)", g=fitted, y=[0, 0])
+    assert has_moments(forecast(bound, {"g": new}, {"a": [4, 7]})["y"], [7], [1])
+
+
+def test_the_prior_of_an_observed_series_starts_from_given_values():
+    model = bp.Model("s ~ HalfNormal(scale=1)\nobserve y ~ RandomWalk(sd=s)")
+    drawn = model.prior_predictive({"y": [3, None, None]}, draws=5, seed=1).y
+    assert (drawn[..., 0] == 3).all()
+    assert np.isfinite(drawn).all()
+    with pytest.raises(bp.DataError, match="given its first values"):
+        model.prior_predictive({})
+
+
 def test_a_walk_along_rows_goes_on_from_its_last_value(bind, forecast, has_moments):
     bound = bind("w ~ RandomWalk(sd=2, size=len(y)); observe y ~ Normal(w, sd=1)", y=[0, 0, 0])
     assert has_moments(forecast(bound, None, {"w": [1, 4, 7]}, rows=2)["y"], [7, 7], [[5, 4], [4, 9]])

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:PyTensor could not link")
         "b ~ Normal(5, sd=3)\na ~ Logistic(0, 1, lower=b, upper=b + 0.1)",
         "b ~ Gamma(2, rate=1, size=3, ordered=true)\na = b[0]",
         "n ~ ZeroInflatedPoisson(2, p_zero=0.3, lower=1)\nb ~ Normal(0, sd=1)\na = b + n",
+        "n ~ HurdleNegativeBinomial(mean=y, shape=2, p_zero=Y / 4)\nb ~ Flat()\na = b + sum(n)",
         "R[site] ~ LKJ(2, size=3)\na = R[site, 0, 1]",
         "S[site] ~ InverseWishart(4, scale=identity(2))\na = S[site, 0, 1]",
         "w[site] ~ RandomWalk(sd=1, size=3)\na = w[site, k]",

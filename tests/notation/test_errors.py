@@ -84,12 +84,14 @@ PROGRAMS = [
 ]
 
 DATA = {"y": [1, 2, 4], "x": [0.5, 0, -1], "two": [1, 2], "gappy": [1, None, 2], "g": list("nns"), "none": [None] * 3}
+DATA |= {"day": ["31/01/2024", "01/02/2024"], "left": ["a, b", "a"], "right": ["c", "b, c"]}
 FITS = [
     (A + "observe Y ~ Normal(a, sd=1)", "Did you mean y?"),
     (A + "y ~ Normal(a, sd=1)", "write `observe y ~ ...`"),
     (A + "observe x ~ Poisson(exp(a))", "x is 0.5 in row 1"),
     (A + "observe y ~ Binomial(3, inv_logit(a))", "y is 4 in row 3, but as Binomial data, y must be at most 3"),
     (A + "observe x ~ LogNormal(a, sdlog=1)", "x is 0 in row 2, but as LogNormal data, x must be above 0"),
+    (A + "observe x ~ HurdlePoisson(exp(a), p_zero=0.5)", "as HurdlePoisson data, x must be a whole number"),
     (A + "observe y ~ Normal(a, sd=1, lower=2)", "must be at least 2"),
     (A + "observe y ~ Normal(a, sd=x)", "x is 0 in row 2, but Normal's sd must be positive"),
     (A + "z = log(x); observe z ~ Normal(a, sd=1)", "x is 0 in row 2"),
@@ -120,6 +122,9 @@ FITS = [
     ("a[none] ~ Flat()", "every label of none is missing"),
     ("a[g, y] ~ Flat(); observe x ~ Normal(a[g], sd=1)", "indexed by 2 labels together"),
     ("a[g, y] ~ RandomWalk(sd=1)", "one column of times"),
+    ("a[g] ~ RandomWalk(sd=1)", "not times in order"),
+    ("a[day] ~ RandomWalk(sd=1)", "not times in order"),
+    ("a[left, right] ~ Flat()", "read the same"),
     ("a[y] ~ RandomWalk(sd=1)", "goes from 1 to 2, but from 2 to 4"),
     ("a[g] ~ Flat(size=2); observe y ~ Normal([x, x] @ a[g], sd=1)", "sum(X * b[group], axis=1)"),
     (
@@ -182,6 +187,6 @@ def test_an_error_points_at_its_place():
 
 def test_nesting_just_within_the_limit_is_read():
     depth = limits.NESTING - 2
-    for opening, closing in (("abs(", ")"), ("(1 + ", ")"), ("v[", "]")):
+    for opening, closing in (("abs(", ")"), ("(1 + ", ")"), ("v[", "]"), ("sum(", ")"), ("(0 <= ", " < 2)")):
         text = f"a ~ Bernoulli(0.5)\nb ~ Normal({opening * depth}a{closing * depth}, sd=1)"
         assert list(bp.Model(text)._bind({"v": [0, 1]}).unknowns) == ["a", "b"]
