@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -18,11 +19,15 @@ from bayes_pp.model.bound import BoundModel
 from bayes_pp.model.draws import Layout
 from bayes_pp.model.prediction import one_more
 from bayes_pp.model.updating import with_more
+from bayes_pp.report.sheet import Sheet, Shown
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
     from bayes_pp.api import Model
+    from bayes_pp.report.formulas.explaining import Explanation
+    from bayes_pp.report.table import Table
 
 
 def exact_answer(model: Model, data: Any) -> Exact:
@@ -33,7 +38,7 @@ def exact_answer(model: Model, data: Any) -> Exact:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Exact:
+class Exact(Shown):
     """A posterior found without random draws. With the observations left out of the data, it is the prior."""
 
     model: Model
@@ -122,6 +127,31 @@ class Exact:
                 rows[name] = [marginal.mean(), marginal.std(), *marginal.ppf(levels)]
         return pd.DataFrame.from_dict(rows, orient="index", columns=["mean", "sd", "median", "lower", "upper"])
 
-    def __repr__(self) -> str:
-        evidence = "none" if self.log_evidence is None else f"{self.log_evidence:.6g}"
-        return f"<Exact by {self.method}, log evidence {evidence}>"
+    def table(
+        self, kind: str = "update", name: str | None = None, *, dx: bool = False, digits: int = 3, rows: int = 40
+    ) -> Table:
+        """The "update" table, from prior to posterior, or the "likelihood" table, of hypotheses by outcomes.
+
+        `name` picks the discrete unknown of the one, or the observed name of the other. `dx` writes continuous data
+        with their dx. Of more hypotheses than `rows`, the least probable share a row.
+        """
+        from bayes_pp.report.tables import exact_table
+
+        return exact_table(self, kind, name, dx, digits, rows)
+
+    def explain(self) -> Explanation:
+        """How this answer follows from the model, step by step and in formulas."""
+        from bayes_pp.report.formulas.explaining import explain
+
+        return explain(self)
+
+    def plot(self, kind: str = "update", names: str | Sequence[str] | None = None) -> Figure:
+        """Prior, scaled likelihood and posterior; or "predictive"; or "sequence", one observation at a time."""
+        from bayes_pp.report.plots.answers import exact_plot
+
+        return exact_plot(self, kind, names)
+
+    def _sheet(self, whole: bool) -> Sheet:
+        from bayes_pp.report.answers import exact_sheet
+
+        return exact_sheet(self, whole)

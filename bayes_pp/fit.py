@@ -17,7 +17,7 @@ from bayes_pp.checks.diagnostics import Diagnostics
 from bayes_pp.checks.statistics import Estimate
 from bayes_pp.checks.wording import listing
 from bayes_pp.data import Data, read
-from bayes_pp.errors import DiagnosticWarning
+from bayes_pp.errors import DataError, DiagnosticWarning
 from bayes_pp.graph import Array
 from bayes_pp.mcmc.progress import wanted
 from bayes_pp.mcmc.sampled import Sampled
@@ -31,6 +31,7 @@ from bayes_pp.report.sheet import Sheet, Shown
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+    from matplotlib.figure import Figure
 
     from bayes_pp.answer import Exact
     from bayes_pp.api import Model
@@ -152,13 +153,21 @@ class Fit(Shown):
         """
         from bayes_pp.posterior.trees import predictions
 
-        return predictions(self._predicted(new_data, names, rows, seed), self._bound)
+        request = self._request(new_data, names, rows)
+        found = predictions(self._predicted(*request, seed), self._bound)
+        notes = predicting.notes_on(self._bound, *request)
+        return found.assign_attrs(notes=" ".join(notes)) if notes else found
 
     def _predicted(self, new_data: Any, names: Any, rows: int | None, seed: int | None) -> predicting.Named:
+        return predicting.from_posterior(self._draws, *self._request(new_data, names, rows), seed_of(seed))
+
+    def _request(self, new_data: Any, names: Any, rows: int | None) -> tuple[Data | None, list[str] | None, int | None]:
+        if not self._bound.observed and (names is None or not np.size(names)):
+            raise DataError("this model observes nothing, so there is nothing to predict")
         if names is not None:
             names = list(map(str, names if isinstance(names, Iterable) and not isinstance(names, str) else [names]))
         rows = None if rows is None else whole("rows", rows, 1, limits.SIZE)
-        return predicting.from_posterior(self._draws, self._new(new_data), names, rows, seed_of(seed))
+        return self._new(new_data), names, rows
 
     def predictive_density(self, name: str, at: Any, new_data: Any = None) -> Estimate | Array:
         """The density, or probability, of one more observation. Where rows differ, `new_data` gives one."""
@@ -212,6 +221,16 @@ class Fit(Shown):
         from bayes_pp.storage import save
 
         save(self, path)
+
+    def plot(self, kind: str | None = None, names: str | Sequence[str] | None = None) -> Figure:
+        """The draws over the exact density if that is quick to get, else alone.
+
+        The other kinds are "exact", "marginals", "predictive", "replicates", "error", "pair", "trace", "rank" and
+        "forest". `names` chooses among unknowns, their elements or, for predictions, observed names.
+        """
+        from bayes_pp.report.plots.fitted import fit_plot
+
+        return fit_plot(self, kind, names)
 
     def _sheet(self, whole: bool) -> Sheet:
         from bayes_pp.report.results import fit_sheet

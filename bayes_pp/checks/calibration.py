@@ -15,6 +15,7 @@ from bayes_pp.report.sheet import Sheet, Shown
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 FALSE_ALARMS = 0.006
 """Shared equally among the names and three tests. The promise is 0.01."""
@@ -56,6 +57,12 @@ class Calibration(Shown):
         import pandas as pd
 
         return pd.DataFrame({"shift": self.shift, "width": self.width, "finding": self.findings}, index=self.names)
+
+    def plot(self, names: str | Sequence[str] | None = None) -> "Figure":
+        """The ranks of the true values, which are uniform if the draws are right."""
+        from bayes_pp.report.plots.chains import calibration_plot
+
+        return calibration_plot(self, names)
 
     def _sheet(self, whole: bool) -> Sheet:
         from bayes_pp.report.results import calibration_sheet

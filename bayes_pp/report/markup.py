@@ -4,6 +4,7 @@ import html
 import re
 import unicodedata
 from dataclasses import dataclass
+from math import exp, floor, isfinite
 
 from bayes_pp.errors import printable
 
@@ -13,6 +14,8 @@ GREEK = {
     "tau": "τ", "upsilon": "υ", "phi": "φ", "chi": "χ", "psi": "ψ", "omega": "ω", "Gamma": "Γ", "Delta": "Δ",
     "Theta": "Θ", "Lambda": "Λ", "Xi": "Ξ", "Pi": "Π", "Sigma": "Σ", "Phi": "Φ", "Psi": "Ψ", "Omega": "Ω",
 }  # fmt: skip
+RAISED = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
+_LOG_TEN = 2.302585092994046
 _LETTERS = {letter: f"\\{name}" for name, letter in GREEK.items()}
 # LaTeX, MathJax and KaTeX disagree about escapes inside \text, and agree about these outside it.
 _SIGNS = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
@@ -31,6 +34,17 @@ class Math:
 
     def __str__(self) -> str:
         return self.text
+
+
+def from_log(log: float, digits: int) -> Math:
+    """A positive number from its logarithm, even if no float could hold it."""
+    if not isfinite(log) or -9.2 < log < 13:
+        text = f"{float(f'{exp(log):.{digits}g}'):.15g}".replace("inf", "∞")
+        return Math(text, text.replace("∞", r"\infty"))
+    place = floor(log / _LOG_TEN)
+    head, carry = f"{exp(log - place * _LOG_TEN):.{digits - 1}e}".split("e")
+    head, place = f"{float(head):.{digits}g}", place + int(carry)
+    return Math(f"{head}×10{str(place).translate(RAISED)}", f"{head} \\times 10^{{{place}}}")
 
 
 def width(text: str) -> int:
