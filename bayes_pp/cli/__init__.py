@@ -7,11 +7,24 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
-from bayes_pp.errors import DiagnosticWarning, Error
+from bayes_pp.errors import DataError, DiagnosticWarning, Error, SamplingError
 
 GOOD, DOUBTFUL, BAD_INPUT = 0, 1, 2
 _INTERRUPTED = 130
+
+
+class _Command(argparse.ArgumentParser):
+    """Lets options stand between MODEL and DATA."""
+
+    _is_parsing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._is_parsing:  # in older Pythons, parsing intermixed arguments comes back here
+            return super().parse_known_args(args, namespace)
+        self._is_parsing = True
+        return self.parse_known_intermixed_args(args, namespace)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -21,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit status: 0 good, 1 bad diagnostics or a check that did not pass, 2 bad input.",
     )
     parser.add_argument("--version", action="store_true", help="show the version")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=_Command)
 
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose)
@@ -62,6 +75,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def say(text: str) -> None:
+    """Print. If nobody is reading any more, files are still written, and the exit status is still the verdict."""
+    try:
+        print(text, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise DataError(f"cannot write the output: {error.strerror}") from None
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -84,6 +107,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return GOOD if getattr(commands, options.command)(options) else DOUBTFUL
     except Error as error:
         print(f"bayes-pp: {error}", file=sys.stderr)
+        return DOUBTFUL if isinstance(error, SamplingError) else BAD_INPUT
+    except MemoryError:
+        print("bayes-pp: there is not enough memory. Try fewer draws, or fewer rows.", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("bayes-pp: interrupted", file=sys.stderr)
@@ -94,11 +120,6 @@ def run() -> None:
     """`main` as a whole process."""
     # Importing PyMC makes a million objects that never die; searching them for garbage is a tenth of a small fit.
     gc.set_threshold(500_000)
-    try:
-        status = main()
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = GOOD
+    status = main()
     gc.freeze()
     sys.exit(status)

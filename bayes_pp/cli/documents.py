@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from math import isfinite
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_pp.errors import Error
+from bayes_pp.model.values import element_names
 
 if TYPE_CHECKING:
     from bayes_pp.answer import Exact
@@ -56,16 +58,18 @@ def of_check(check: Check) -> dict[str, Any]:
 
 def of_exact(exact: Exact) -> dict[str, Any]:
     document: dict[str, Any] = {"method": exact.method, "log_evidence": exact.log_evidence, "error": exact.error}
-    observed = list(exact._bound.observed)
+    observed, reported = list(exact._bound.observed), exact._bound.reported.items()
+    elements = [key for name, value in reported for key in element_names(name, value.dims) if key in exact.posterior]
     for key, names, find in (
-        ("posterior", exact.posterior, exact.posterior.__getitem__),
+        ("posterior", elements, exact.posterior.__getitem__),
         ("predictive", observed, exact.predictive),
         ("prior_predictive", observed, exact.prior_predictive),
     ):
         document[key] = {}
         for name in names:
             try:
-                document[key][name] = _of_marginal(find(name))
+                parts = found if isinstance(found := find(name), Mapping) else {name: found}
+                document[key] |= {part: _of_marginal(marginal) for part, marginal in parts.items()}
             except Error as error:
                 document[key][name] = {"unavailable": error.message}
     return document | {"notes": exact.notes}

@@ -4,12 +4,13 @@ import json
 import os
 from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from bayes_pp.data import Data, read
 from bayes_pp.errors import SettingError, did_you_mean
+from bayes_pp.files import path_of
 
+_PATHS = ("model", "fit", "data", "out", "plot")
 PICTURES = ("png", "svg", "pdf")
 
 
@@ -39,13 +40,13 @@ def _value(name: str, text: str) -> Any:
 
 def check_outputs(options: Namespace) -> None:
     """Before the work, so that none is done in vain and no input is overwritten."""
-    given = {key: Path(path) for key in ("model", "fit", "data", "out", "plot") if (path := vars(options).get(key))}
+    given = {key: path_of(path) for key, path in vars(options).items() if key in _PATHS and path is not None}
     for key in ("out", "plot"):
         if (path := given.get(key)) is None:
             continue
         if any(other != key and os.path.realpath(path) == os.path.realpath(given[other]) for other in given):
             raise SettingError(f"--{key} would overwrite {path}, which this command also uses")
-        if os.path.isdir(path) or not os.access(path.parent, os.W_OK):
+        if os.path.isdir(path) or not (os.path.isdir(path.parent) and os.access(path.parent, os.W_OK)):
             cause = "it is a folder" if os.path.isdir(path) else "its folder does not exist, or is read-only"
             raise SettingError(f"cannot write {path}: {cause}")
     if "plot" in given and given["plot"].suffix[1:].lower() not in PICTURES:

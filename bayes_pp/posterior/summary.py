@@ -1,13 +1,14 @@
 """The tables of a fit and of its predictions."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
 from bayes_pp.checks.statistics import Statistics, blocks, interval, quantile
 from bayes_pp.checks.tails import weigh_tails
 from bayes_pp.model.draws import Draws
-from bayes_pp.model.values import element_names
-from bayes_pp.posterior.predicting import Named
+from bayes_pp.posterior.predicting import Part
 
 
 def summarise(draws: Draws, statistics: Statistics, probability: float, kind: str) -> pd.DataFrame:
@@ -28,20 +29,20 @@ def summarise(draws: Draws, statistics: Statistics, probability: float, kind: st
     return pd.DataFrame(np.column_stack(list(columns.values())), index=draws.layout.names, columns=list(columns))
 
 
-def summarise_predictions(named: Named, probability: float) -> pd.DataFrame:
-    """A row for each element or, where the values are text, for each element and label."""
+def summarise_predictions(parts: Iterable[Part], probability: float) -> pd.DataFrame:
+    """A row for each element of numbers, and for each element and label of labelled ones."""
     tables = []
-    for name, (dims, array) in named.items():
-        elements, rows = element_names(name, dims), np.moveaxis(array.reshape(*array.shape[:2], -1), 2, 0)
-        if array.dtype.kind in "UO":
-            labels = [label for label in sorted(pd.unique(array.ravel()), key=str) if label is not None]
-            shares = np.column_stack([(rows == label).mean(axis=(1, 2)) for label in labels]).ravel()
+    for elements, array, labels in parts:
+        rows = np.moveaxis(array, 2, 0)
+        if labels is not None:
+            shares = np.column_stack([(rows == code).mean(axis=(1, 2)) for code in range(len(labels))])
+            shares[np.isnan(rows).any(axis=(1, 2))] = np.nan
             index = [f"{element} = {label}" for element in elements for label in labels]
-            tables.append(pd.DataFrame({"probability": shares}, index=index))
+            tables.append(pd.DataFrame({"probability": shares.ravel()}, index=index))
         else:
-            parts = [_describe(block, probability) for block in blocks(rows)]
+            described = [_describe(block, probability) for block in blocks(rows)]
             columns = ["mean", "sd", "median", "lower", "upper"]
-            tables.append(pd.DataFrame(np.vstack(parts), index=elements, columns=columns))
+            tables.append(pd.DataFrame(np.vstack(described), index=elements, columns=columns))
     return pd.concat(tables)
 
 
