@@ -128,6 +128,20 @@ def _logarithm(pieces: Pieces, known: Known) -> Pieces | None:
     return found
 
 
+def _exponential(pieces: Pieces) -> Pieces | None:
+    """Of c + k log x."""
+    moving = [piece for piece in pieces if piece.statistic != 0]
+    if (
+        len(moving) != 1
+        or moving[0].statistic != LOG
+        or not (k := moving[0].coefficient).is_constant
+        or np.ptp(k.array)
+    ):
+        return None
+    constant = sum((piece.coefficient for piece in pieces if piece.statistic == 0), ZERO)
+    return [Piece(float(k.array.flat[0]), g.exp(constant), moving[0].which)]
+
+
 def _moved(node: Node, position: int, piece: Piece) -> Piece:
     def move(inner: Node) -> Node:
         if not inner.shape and (node.op != "concatenate" or inner is ZERO):
@@ -174,6 +188,8 @@ def _operated(node: Node, args: list[Pieces], name: str, known: Known) -> Pieces
             others = last if node.op == "multiply" else _raised(last, -1, is_positive)
             products = [_product(left, right) for left in first for right in others or ()]
             return None if not products or None in products else [piece for piece in products if piece]
+        case "exp":
+            return _exponential(first)
         case "sqrt":
             return _raised(first, 0.5, is_positive)
         case "power" if node.args[1].is_constant and (node.args[1].array == node.args[1].array.flat[0]).all():

@@ -14,13 +14,12 @@ from bayes_pp.exact.conditional import ONE, ZERO
 from bayes_pp.exact.conjugate import NoMatch
 from bayes_pp.exact.expansion import monomial, summed
 from bayes_pp.exact.forms import LOG_ROOT_TAU
-from bayes_pp.exact.points import Batched
+from bayes_pp.exact.points import Batched, Reading
 from bayes_pp.exact.problem import Problem, Unknown
 from bayes_pp.exact.record import Step
 from bayes_pp.exact.rows import Block, Residuals, at_zero, compressed, layered, slopes, without_locals
 from bayes_pp.exact.triangular import Triangle, factorise
 from bayes_pp.graph import Array, Node
-from bayes_pp.graph.operations import Routine
 from bayes_pp.graph.ranges import Known, power, safe_log
 from bayes_pp.graph.structure import NOBODY, SEVERAL, owners, tangents
 from bayes_pp.model.bound import Factor
@@ -235,7 +234,7 @@ class Gaussian:
             with np.errstate(all="ignore"):
                 return g.data(compute())
         cost = batched.cost + 1000 + rows * self._width * (6 + self._width / 5 + 8 * own**2)
-        routine = Routine(compute, tuple(map(len, batched.leaves.values())), shape, cost)
+        routine = Reading(compute, tuple(map(len, batched.leaves.values())), shape, cost, tuple(self._nodes))
         return g.apply("call", *(g.unknown(*leaf) for leaf in batched.leaves.items()), detail=routine)
 
     def moments(self, node: Node) -> Node:

@@ -51,6 +51,8 @@ class Lattice:
     """The index of the first cell, the mode's being zero."""
     logs: Array
     """Each cell's mass. NaN where not evaluated; plus infinity where it cannot be."""
+    foreign: Sequence[Mode] = ()
+    """Peaks that another lattice counts."""
 
     def u(self, cells: Array) -> Array:
         return self.mode.at + _STRETCH * np.sinh((cells + self.corner) * self.steps) @ self.shear.T
@@ -74,7 +76,11 @@ class Lattice:
             raise Unsure(f"the density of {self.target.names} is too rough or too widely spread for a lattice")
         grown = replace(self, logs=logs, corner=self.corner - np.array(pads)[:, 0])
         fresh = _spread(np.pad(wanted, pads)) & np.isnan(logs)
-        logs[fresh] = grown._evaluated(np.argwhere(fresh))
+        cells = np.argwhere(fresh)
+        for mode in self.foreign:
+            if (np.abs(cells + grown.corner - self.t(mode.at) / self.steps) < 2).all(axis=1).any():
+                raise Unsure(f"the peaks of {self.target.names} are neither apart nor one")
+        logs[fresh] = grown._evaluated(cells)
         return grown
 
     @cached_property
@@ -209,7 +215,9 @@ class Lattice:
         return np.clip(cdf, 0, 1), np.maximum(np.sinc(gaps) @ masses, 0) * inside / (scale * self.steps[k] * np.cosh(t))
 
 
-def fit_lattice(target: Target, modes: Sequence[Mode], first: int, tolerance: float) -> tuple[Lattice, float]:
+def fit_lattice(
+    target: Target, modes: Sequence[Mode], first: int, tolerance: float, foreign: Sequence[Mode]
+) -> tuple[Lattice, float]:
     """Around the peaks of one state, the heaviest first; and its error."""
     mode, d = modes[0], len(target.axes)
     order = [first, *(k for k in range(d) if k != first)]
@@ -221,7 +229,7 @@ def fit_lattice(target: Target, modes: Sequence[Mode], first: int, tolerance: fl
         triangle = np.linalg.qr(mode.basis[order].T, mode="r").T
         shear = (triangle * np.sign(np.diag(triangle)))[np.argsort(order)]
     start = np.full((13,) * d, np.nan)
-    lattice = Lattice(target, mode, order, shear, np.full(d, _FIRST_STEP), np.full(d, -6), start)
+    lattice = Lattice(target, mode, order, shear, np.full(d, _FIRST_STEP), np.full(d, -6), start, foreign)
     lattice = lattice.grown(np.linalg.norm(np.indices(start.shape) - 6, axis=0) < 5.5).seeded(modes)
     while True:
         rough, coarse = lattice.roughness(), lattice.coarseness(modes)

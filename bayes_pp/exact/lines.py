@@ -91,7 +91,8 @@ class Lines:
             side, line = np.argwhere(np.isinf(self.panels.tails))[0]
             end = self.axis.upper if bool(side) == self.axis.rises else self.axis.lower
             edge = self.panels.points[self.panels.ends[side, line], -side]
-            if abs(edge) < (1e9 if self.axis.is_line else 9):
+            level = np.ptp(self._raw(np.array([line]), np.array([[edge, edge / 2]]))) < 1e-6
+            if abs(edge) < (9 if level or not self.axis.is_line else 1e9):
                 raise Unsure(f"the density is still rising where {name} can be followed no further")
             raise escaping(name, float(end))
 

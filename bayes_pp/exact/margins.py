@@ -52,7 +52,7 @@ class Margin(Marginal):
         return self.outer.quadrature.guess(self._axis, q)
 
     def _find_mean(self) -> float:
-        return mixed_mean(self.source.quadrature, moments_of(self.node))
+        return mixed_mean(self.source.quadrature, moments_of(self.node), self.support())
 
     def _find_variance(self) -> float:
         return mixed_variance(self.source.quadrature, moments_of(self.node), self._mean)
@@ -171,7 +171,7 @@ class Transformed(Marginal):
         return find()
 
     def _find_mean(self) -> float:
-        return self._unless_a_pole(lambda: mixed_mean(*self._moments))
+        return self._unless_a_pole(lambda: mixed_mean(*self._moments, self.support()))
 
     def _find_variance(self) -> float:
         return mixed_variance(*self._moments, self._mean)

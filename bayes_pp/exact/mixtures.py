@@ -42,14 +42,18 @@ def _of_moments(quadrature: Quadrature | None, moments: Moments, each: Callable[
     return float(_average(quadrature, function, floor)[0])
 
 
-def mixed_mean(quadrature: Quadrature | None, moments: Moments) -> float:
+def mixed_mean(quadrature: Quadrature | None, moments: Moments, support: Range) -> float:
     """Accurate on the scale of the spread, however far that lies from zero."""
     centre = _of_moments(quadrature, moments, lambda mean, _: mean, _ROUGH)
     if quadrature is None or not np.isfinite(centre):
         return centre
-    spread = _of_moments(quadrature, moments, lambda mean, variance: np.abs(mean - centre) + np.sqrt(variance), _ROUGH)
+    spread = _of_moments(
+        quadrature, moments, lambda m, v: np.abs(m - centre) + np.sqrt(np.where(v < np.inf, v, 0)), _ROUGH
+    )
     if not np.isfinite(spread):
-        spread = _of_moments(quadrature, moments, lambda mean, _: np.abs(mean - centre), _ROUGH)
+        if np.isinf(support).all():
+            return np.nan  # As for a Cauchy: each component has a mean, but their sds have none.
+        spread = abs(centre - min(support, key=abs))
     floor = np.array([spread + 1e-8 * abs(centre) + 1e-300])
     return centre + _of_moments(quadrature, moments, lambda mean, _: mean - centre, floor)
 
@@ -175,7 +179,7 @@ class Mixture(Marginal):
         return None, lambda _: [(np.ones(1), mean, masses @ (values - mean) ** 2)]
 
     def _find_mean(self) -> float:
-        return mixed_mean(*self._moments)
+        return mixed_mean(*self._moments, self.support())
 
     def _find_variance(self) -> float:
         return mixed_variance(*self._moments, self._mean)

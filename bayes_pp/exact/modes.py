@@ -62,6 +62,10 @@ class _Climb:
             a[rows] for a in (self.states, self.at, self.heights, self.widths)
         )
 
+    def join(self, other: "_Climb") -> None:
+        self.states, self.at = np.append(self.states, other.states), np.vstack([self.at, other.at])
+        self.heights, self.widths = np.append(self.heights, other.heights), np.vstack([self.widths, other.widths])
+
     def thin(self, most: int) -> None:
         """The highest distinct starts of each state."""
         self.keep(np.unique(np.column_stack([self.states, self.at]), axis=0, return_index=True)[1])
@@ -117,6 +121,14 @@ def find_modes(target: Target) -> list[Mode]:
     # Scales first, so that a location's peaks are then neither blurred nor needles.
     for k in sorted(range(d), key=lambda k: target.axes[k].is_line) * 2:
         climb.sweep(k, scans[k], 3)
+        climb.thin(2 * effort)
+    # Once finely from the best few, for a peak that is narrow and has no slope towards it, as a frequency's is.
+    for k in range(d):
+        closer = _Climb(target, climb.states, climb.at.copy())
+        closer.heights, closer.widths = climb.heights.copy(), climb.widths.copy()
+        closer.thin(2)
+        closer.sweep(k, target.scan(k, int(np.clip(2e6 / (target.cost * target.count), 12, 1000))), 4)
+        climb.join(closer)
         climb.thin(2 * effort)
     modes: list[Mode] = []
     for mode in sorted(climb.newton(), key=lambda mode: -mode.height):

@@ -1,15 +1,23 @@
 """Graphs at many values of the unknowns that are summed or integrated numerically."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayes_pp import graph as g
 from bayes_pp.graph import Array, Node
-from bayes_pp.graph.operations import DENSITIES, LINEAR_ALGEBRA
+from bayes_pp.graph.operations import DENSITIES, LINEAR_ALGEBRA, Routine
 
 _CELLS = 2**17
 _KEPT_CELLS = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Reading(Routine):
+    """A routine that evaluates nodes of its own."""
+
+    nodes: tuple[Node, ...] = ()
 
 
 class Batched:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Protocol
 
@@ -10,6 +11,7 @@ import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from bayes_pp.errors import ImproperPosteriorError
+from bayes_pp.exact.escapes import far_ends, require_no_cone, require_rank
 from bayes_pp.exact.lattice import Lattice, fit_lattice
 from bayes_pp.exact.lines import Lines, weighted
 from bayes_pp.exact.modes import Mode, find_modes
@@ -77,7 +79,7 @@ class _Nested:
 
     def __init__(self, target: Target, states: Array, modes: Sequence[Mode] = ()) -> None:
         self.target, self.states, d = target, states, len(target.axes)
-        fineness = int(np.clip(3e6 / (target.cost * len(states)), 12, 400)) if d == 1 else 10
+        fineness = int(np.clip(3e6 / (target.cost * len(states)), 12, 1500)) if d == 1 else 10
         self.start = modes[0].at if modes else np.full(d, 0.1)
         self.scans = [np.union1d(target.scan(k, fineness), [mode.at[k] for mode in modes[:20]]) for k in range(d)]
         self._lines: dict[int, Lines] = {}
@@ -129,9 +131,10 @@ def _require_agreement(target: Target, first: float, second: float, error: float
 class _Smooth:
     """One state by a lattice; in two dimensions, by lines for any question that a lattice cannot settle."""
 
-    def __init__(self, target: Target, modes: Sequence[Mode], tolerance: float, ends: Array) -> None:
-        self.target, self.modes, self.tolerance, self.ends = target, modes, tolerance, ends
-        self.lattice, self.error = fit_lattice(target, modes, 0, tolerance)
+    def __init__(self, target: Target, modes: Sequence[Mode], tolerance: float, foreign: Sequence[Mode] = ()) -> None:
+        self.target, self.modes, self.tolerance, self.foreign = target, modes, tolerance, foreign
+        self.ends = far_ends(target, modes[0])
+        self.lattice, self.error = fit_lattice(target, modes, 0, tolerance, foreign)
         self.states, self.log_totals = np.array([modes[0].state]), np.array([self.lattice.log_total])
         self._margins: dict[int, Lattice | None] = {0: self.lattice}
         self._first = self.lattice
@@ -179,7 +182,7 @@ class _Smooth:
             return found
         if axis not in self._margins:
             try:
-                lattice = fit_lattice(self.target, self.modes, axis, self.tolerance)[0]
+                lattice = fit_lattice(self.target, self.modes, axis, self.tolerance, self.foreign)[0]
                 _require_agreement(self.target, lattice.log_total, self.log_totals[0], self.error)
                 self._margins[axis] = lattice
             except Unsure:
@@ -193,46 +196,46 @@ class _Smooth:
         return self.modes[0].at[axis] + np.linalg.norm(self.modes[0].basis[axis]) * ndtri(q)
 
 
-def _far_ends(target: Target, mode: Mode) -> Array:
-    """On each side of a peak along each axis, the last two points where the density is known.
+def _islands(target: Target, modes: Sequence[Mode], tolerances: Sequence[float]) -> list[_Region]:
+    """A lattice for each peak, which is right only if no mass joins any two."""
+    return [
+        _Smooth(target, [mode], tolerance, [other for other in modes if other is not mode])
+        for mode, tolerance in zip(modes, tolerances, strict=True)
+    ]
 
-    Along a line that is in no special place, an infinite integral means that the whole one is infinite.
-    """
-    beside = mode.at + mode.basis @ np.array([0.31, -0.23, 0.17])[: len(mode.at)]
-    beside = np.where(np.isfinite(target(np.array([mode.state]), beside[None])), beside, mode.at)
-    ends = []
-    for k, axis in enumerate(target.axes):
-        u = np.tile(beside, (len(scan := axis.scan(np.zeros(1))[0]), 1))
-        u[:, k] = scan
-        logs = target(np.full(len(u), mode.state), u)
-        u, logs = u[logs < np.inf], (logs + axis.is_line * np.log(np.abs(scan) + 1))[logs < np.inf]
-        if len(u) < 8 or any(logs[outer] > logs[inner] - 1e-3 for inner, outer in ((1, 0), (-2, -1))):
-            scans = [target.scan(i, 10) for i in range(len(beside))]
-            Lines(target, [k], np.array([mode.state]), beside[None], scans, 1e-3).require_finite()
-        ends += [u[[1, 0]], u[[-2, -1]]]
-    return np.concatenate(ends)
+
+def _of_state(target: Target, modes: Sequence[Mode], tolerances: Sequence[float]) -> list[_Region]:
+    if len(modes) > 1 and len(target.axes) > 2:
+        with suppress(Unsure):
+            return _islands(target, modes, tolerances)
+    try:
+        return [_Smooth(target, modes, tolerances[0])]
+    except Unsure:
+        if len(target.axes) > 2:
+            raise
+    return [_Nested(target, np.array([modes[0].state]), modes)]
 
 
 def _regions(target: Target) -> list[_Region]:
     d = len(target.axes)
     if d < 2:
         return [_Nested(target, np.arange(target.count)) if d else _Table(target)]
+    require_rank(target)
     modes = find_modes(target)
     if not modes:
         raise Unsure(f"no values of {target.names} were found at which the data are possible")
+    for mode in modes[:5]:
+        require_no_cone(target, mode)
     heaviest = max(mode.log_mass for mode in modes)
     matter = [mode for mode in modes if mode.log_mass > heaviest - 25 or mode.height > modes[0].height - 15]
-    noise = target.rounding(modes[0].state, modes[0].at)[1]
+    spread = np.linalg.norm(modes[0].basis, axis=1)
+    aim = min(max(AIM / 2, target.rounding(modes[0].state, modes[0].at, spread)[1]), _WORST)
     regions: list[_Region] = []
     for state in dict.fromkeys(mode.state for mode in matter):
         own = sorted((mode for mode in matter if mode.state == state), key=lambda mode: -mode.log_mass)
-        ends = _far_ends(target, own[0])
-        try:
-            regions.append(_Smooth(target, own, min(max(AIM / 2, noise), _WORST), ends))
-        except Unsure:
-            if d > 2:
-                raise
-            regions.append(_Nested(target, np.array([state]), own))
+        # A peak with little of the mass may be known less well.
+        slack = [np.clip(np.exp(heaviest - mode.log_mass) / 100, 1, 1000) for mode in own]
+        regions += _of_state(target, own, [aim * each for each in slack])
     return regions
 
 
@@ -249,7 +252,11 @@ class Quadrature:
                     raise Unsure(f"no values of {target.names} were found at which the data are possible")
                 raise impossible(target.names)
             self._shares = _shares(logs)
-            rounding, noise = target.rounding(*self._regions[logs.argmax()].peak)
+            main = self._regions[logs.argmax()]
+            spread = [
+                np.ptp(main.guess(k, np.array([0.16, 0.84]))) / 2 if k == 0 else np.inf for k in range(len(target.axes))
+            ]
+            rounding, noise = target.rounding(*main.peak, np.array(spread))
         error = float(self._shares @ [region.error for region in self._regions])
         self._allowed = max(AIM, min(10 * noise, _WORST))
         if not error <= self._allowed:

@@ -9,12 +9,12 @@ from bayes_pp import graph as g
 from bayes_pp import limits
 from bayes_pp.errors import NoExactAnswerError
 from bayes_pp.exact.conditional import ZERO
-from bayes_pp.exact.points import Batched, Points
+from bayes_pp.exact.points import Batched, Points, Reading
 from bayes_pp.exact.problem import Problem, Unknown
 from bayes_pp.exact.separation import collapsed
 from bayes_pp.families.constraints import REAL
 from bayes_pp.graph import Array
-from bayes_pp.graph.axes import Axis
+from bayes_pp.graph.axes import FAR, Axis
 
 MOST_DIMENSIONS = 3
 _WORK = 4e10
@@ -69,7 +69,7 @@ class Target:
         self.slots = [(each, i) for each in self.unknowns if not each.discrete for i in range(each.size)]
         self.axes = [Axis(float(each.lower[i]), float(each.upper[i])) for each, i in self.slots]
         self.count = int(state_count(self.unknowns))
-        self._problem = problem
+        self.problem = problem
         self._terms = [collapsed(term.node) for term in problem.terms]
         self.constant = sum(float(term.array) for term in self._terms if term.is_constant)
         self._density = Batched([sum((term for term in self._terms if not term.is_constant), ZERO)])
@@ -100,6 +100,16 @@ class Target:
             values[each.name] = np.stack(columns, axis=1).reshape(len(states), *each.node.shape)
         return Points(values, len(states))
 
+    @cached_property
+    def _exponents(self) -> Batched:
+        """Where one of these is large, a NaN comes from overflow, and need not mean that there is no density."""
+        nodes = g.walk(self._terms)
+        nodes += g.walk(inner for node in nodes if isinstance(node.detail, Reading) for inner in node.detail.nodes)
+        powers = [
+            n.args[0] for n in nodes if n.op == "exp" and n.unknowns and n.unknowns <= self.problem.unknowns.keys()
+        ]
+        return Batched([g.along("max", g.reshape(g.apply("abs", node), (node.size,))) for node in powers])
+
     def spend(self, count: int) -> None:
         self.work += self.cost * count
         if self.work > _WORK:
@@ -108,23 +118,31 @@ class Target:
     def __call__(self, states: Array, u: Array) -> Array:
         """Against u, less `constant`. Never NaN; plus infinity where it is infinite or cannot be computed."""
         self.spend(len(states))
-        logs = self._density(self.points(states, u).values, len(states))[0]
+        values = self.points(states, u).values
+        logs = self._density(values, len(states))[0]
+        if self._exponents.roots and (lost := np.isnan(logs)).any():
+            sizes = self._exponents({name: value[lost] for name, value in values.items()}, lost.sum())
+            logs[lost] = np.where(np.max(sizes, axis=0) > np.log(FAR), np.inf, -np.inf)
         for k, axis in enumerate(self.axes):
             # The slope is taken where x was rounded to, which matters beside a pole at an end.
             logs += 0 if axis.is_line else axis.log_slope(axis.u(axis.x(u[:, k])))
         return np.where(np.isnan(logs), -np.inf, logs)
 
-    def rounding(self, state: int, u: Array) -> tuple[float, float]:
+    def rounding(self, state: int, u: Array, spread: Array) -> tuple[float, float]:
         """The error that floating point leaves in the log density at a point: in all, and in what varies."""
         values = self.points(np.array([state]), u[None]).values
         sizes = [abs(float(value[0])) for value in g.evaluate_batch(self._terms, values)]
         varying = sum(size for size, term in zip(sizes, self._terms, strict=True) if not term.is_constant)
-        return float(np.finfo(float).eps * sum(sizes)), float(np.finfo(float).eps * varying)
+        # An unknown that is known to many digits moves in visible steps.
+        steps = sum(
+            abs(axis.x(at)) / np.exp(axis.log_slope(at)) / s for axis, at, s in zip(self.axes, u, spread, strict=True)
+        )
+        return float(np.finfo(float).eps * (sum(sizes) + steps)), float(np.finfo(float).eps * (varying + steps))
 
     @cached_property
     def landmarks(self) -> Array:
         """Numbers in the model and its data, near which a narrow peak may stand."""
-        nodes = g.walk([term.node for term in self._problem.terms if term.node.unknowns])
+        nodes = g.walk([term.node for term in self.problem.terms if term.node.unknowns])
         arrays = [node.array.ravel() for node in nodes if node.is_constant]
         numbers = np.concatenate([np.zeros(1), *(array[:: 1 + len(array) // 2000] for array in arrays)])
         return np.unique(numbers[np.isfinite(numbers)])

@@ -38,6 +38,7 @@ class Triangle:
     def summary(self) -> Array:
         """The log determinant of R, or minus infinity if it is not known; and the least sum of squares."""
         log_det = np.log(self.pivots[:, :-1]).sum(axis=1) + sum(np.log(row[:, 0]).sum(axis=1) for row in self.local)
+        log_det = np.where(log_det == np.inf, np.nan, log_det)
         left = np.where(self.pivots[:, -1] < ROUNDING * self.lengths[:, -1], 0, self.pivots[:, -1])
         return np.stack([np.where(self.weak().any(axis=1), -np.inf, log_det), left**2], axis=1)
 

@@ -1,5 +1,7 @@
 """Whole models against weighted draws from their priors: evidence, every marginal and both predictives."""
 
+# ruff: noqa: E501  (a table with a model on each line)
+
 import numpy as np
 import pytest
 

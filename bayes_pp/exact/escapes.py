@@ -1,0 +1,86 @@
+"""Ways in which the mass of two or three unknowns can be infinite."""
+
+import numpy as np
+
+from bayes_pp import graph as g
+from bayes_pp.errors import ImproperPosteriorError
+from bayes_pp.exact.conjugate import escaping
+from bayes_pp.exact.lines import Lines
+from bayes_pp.exact.modes import Mode
+from bayes_pp.exact.rows import slopes
+from bayes_pp.exact.target import Target
+from bayes_pp.graph import Array
+from bayes_pp.graph.structure import tangents
+
+_ASIDE = np.array([0.31, -0.23, 0.17])
+"""In sds from a peak, to be in no special place."""
+_DISTANCES = 10.0 ** np.array([0, 1, 2, 4, 8, 16, 32, 64])
+
+
+def _flat_axes(target: Target) -> list[int]:
+    pairs = enumerate(zip(target.slots, target.axes, strict=True))
+    return [k for k, ((each, _), axis) in pairs if axis.is_line and each.variable and not each.variable.law.proper]
+
+
+def _together(target: Target, axes: list[int], direction: Array) -> ImproperPosteriorError:
+    moving = [(target.label(k), step) for k, step in zip(axes, direction, strict=True) if abs(step) > 1e-12]
+    error = escaping(moving[0][0], np.sign(moving[0][1]) * np.inf)
+    others = " and ".join(name for name, _ in moving[1:])
+    return ImproperPosteriorError(error.message + f", together with {others}" * bool(others), fix=error.fix)
+
+
+def require_rank(target: Target) -> None:
+    """Flat unknowns that enter only through linear combinations need as many of those as there are of them."""
+    axes = _flat_axes(target)
+    flat = {target.slots[k][0].name: target.slots[k][0].node for k in axes}
+    if len(axes) < 2 or sum(node.size for node in flat.values()) > len(axes):
+        return
+    roots = [term.node for term in target.problem.terms]
+    linear = {node: line for node, line in tangents(roots, flat).items() if line.unknowns <= flat.keys()}
+    designs = []
+    for node in g.walk(roots, linear.__contains__):
+        if node in linear:
+            columns = [slopes(g.reshape(node, (node.size,)), unknown, each=True) for unknown in flat.values()]
+            designs.append(np.concatenate([column.array for column in columns if column]).T)
+    design = np.concatenate([*designs, np.zeros((len(axes), len(axes)))])
+    _, sizes, directions = np.linalg.svd(
+        design / np.maximum(np.linalg.norm(design, axis=0), 1e-300), full_matrices=False
+    )
+    if sizes[-1] < 1e-14:
+        raise _together(target, axes, directions[-1])
+
+
+def require_no_cone(target: Target, mode: Mode) -> None:
+    """With separated data, a climb ends somewhere in a cone along which the density never falls."""
+    if not (axes := _flat_axes(target)) or not mode.at[axes].any():
+        return
+    direction = np.zeros(len(mode.at))
+    direction[axes] = mode.at[axes] / np.abs(mode.at[axes]).max()
+    start = np.where(direction == 0, mode.at, direction * min(np.abs(mode.at[axes]).max(), 1e30))
+    # Rays that fan out cover a cone, and so infinite volume.
+    fan = direction * (1 + 1e-9 * np.vstack([np.zeros(len(start)), np.eye(len(start))]))
+    u = start + (fan[:, None] * _DISTANCES[:, None] * np.abs(start[axes]).max()).reshape(-1, len(start))
+    logs = target(np.full(len(u), mode.state), u)
+    if (np.isfinite(logs) & (logs > mode.height - 1e-3)).all():
+        raise _together(target, axes, direction[axes])
+
+
+def far_ends(target: Target, mode: Mode) -> Array:
+    """On each side of a peak along each axis, the last two points where the density is known.
+
+    Along a line that is in no special place, an infinite integral means that the whole one is infinite.
+    """
+    beside = mode.at + mode.basis @ _ASIDE[: len(mode.at)]
+    beside = np.where(np.isfinite(target(np.array([mode.state]), beside[None])), beside, mode.at)
+    ends = []
+    for k, axis in enumerate(target.axes):
+        scan = axis.scan(np.zeros(1))[0]
+        u = np.tile(beside, (len(scan), 1))
+        u[:, k] = scan
+        logs = target(np.full(len(u), mode.state), u)
+        u, logs = u[logs < np.inf], (logs + axis.is_line * np.log(np.abs(scan) + 1))[logs < np.inf]
+        if len(u) < 8 or any(logs[outer] > logs[inner] - 1e-3 for inner, outer in ((1, 0), (-2, -1))):
+            scans = [target.scan(i, 10) for i in range(len(beside))]
+            Lines(target, [k], np.array([mode.state]), beside[None], scans, 1e-3).require_finite()
+        ends += [u[[1, 0]], u[[-2, -1]]]
+    return np.concatenate(ends)

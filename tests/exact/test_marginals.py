@@ -1,0 +1,82 @@
+"""What users ask of an answer and its marginals."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayes_pp as bp
+
+HYPOTHESES = 'H ~ Table({"A": 0.1, "B": 0.3, "C": 0.6})\nobserve x ~ Bernoulli({"A": 0.8, "B": 0.5, "C": 0.3}[H])'
+COIN = "p ~ Beta(2, 3)\nobserve y ~ Binomial(n, p)"
+
+
+def test_labels():
+    exact = bp.Model(HYPOTHESES).exact({"x": 1})
+    marginal = exact.posterior["H"]
+    assert (marginal.discrete, marginal.labels) == (True, ("A", "B", "C"))
+    assert marginal.pmf(["C", "A", "Z"]) == pytest.approx(np.array([18, 8, 0]) / 41)
+    assert (marginal.median(), marginal.cdf("B")) == ("B", pytest.approx(23 / 41))
+    assert np.isnan(marginal.mean())
+    assert exact.summary()["mean"].to_dict() == pytest.approx({"H = A": 8 / 41, "H = B": 15 / 41, "H = C": 18 / 41})
+    assert exact.prior["H"].pmf("B") == pytest.approx(0.3)
+    assert exact.predictive("x").pmf(1) == pytest.approx((8 * 0.8 + 15 * 0.5 + 18 * 0.3) / 41)
+
+
+def test_functions_keep_the_shape_they_are_given():
+    marginal = bp.Model(COIN).exact({"y": 1, "n": 4}).posterior["p"]
+    x = np.array([[-1, 0.3], [np.nan, np.inf]])
+    assert marginal.cdf(x) == pytest.approx(stats.beta.cdf(x, 3, 6), nan_ok=True)
+    assert marginal.pdf(x) == pytest.approx(stats.beta.pdf(x, 3, 6), nan_ok=True)
+    assert isinstance(marginal.ppf(0.2), float)
+
+
+def test_mistakes_are_named():
+    exact = bp.Model(COIN).exact({"y": [1, 2], "n": [4, 5]})
+    for mistake, error, words in [
+        (lambda: exact.posterior["P"], bp.UnknownNameError, "Did you mean p"),
+        (lambda: exact.predictive("z"), bp.UnknownNameError, "not observed"),
+        (lambda: exact.predictive("y"), bp.DataError, "no n"),
+        (lambda: exact.posterior["p"].pmf(0.5), bp.SettingError, "continuous"),
+        (lambda: exact.posterior["p"].ppf(95), bp.SettingError, "between 0 and 1"),
+        (lambda: exact.summary(95), bp.SettingError, "between 0 and 1"),
+        (lambda: bp.Model(COIN).exact({"Y": 1, "n": 4}), bp.DataError, "Y"),
+    ]:
+        with pytest.raises(error, match=words):
+            mistake()
+
+
+def test_derived_values():
+    text = "m ~ Normal(0, sd=1)\nsquare = m^2\nsize = exp(2 * m)\ninverse = 1 / m\nfloored = where(m > 0, m, 0)\n"
+    posterior = bp.Model(text + "observe y ~ Normal(m, sd=1)").exact({"y": 2}).posterior
+    square, x = stats.ncx2(1, 2, scale=0.5), np.array([0.01, 0.7, 4])
+    assert posterior["square"].cdf(x) == pytest.approx(square.cdf(x), abs=1e-7)
+    assert posterior["square"].pdf(x) == pytest.approx(square.pdf(x), rel=1e-6)
+    assert (posterior["square"].mean(), posterior["square"].var()) == pytest.approx(square.stats())
+    assert repr(posterior["size"]) == "LogNormal(meanlog=2, sdlog=1.41421)"
+    m = stats.norm(1, np.sqrt(0.5))
+    assert posterior["inverse"].cdf([-2, 0.8]) == pytest.approx(
+        [m.cdf(0) - m.cdf(-0.5), m.cdf(0) + m.sf(1.25)], abs=1e-7
+    )
+    assert np.isnan(posterior["inverse"].mean())
+    assert "floored" not in posterior
+
+
+def test_a_vector_has_a_joint_predictive():
+    exact = bp.Model("p ~ Dirichlet([1, 2, 3])\nobserve y ~ Multinomial(4, p)").exact({"y": [1, 1, 2]})
+    expected = stats.dirichlet_multinomial([2, 3, 5], 4)
+    assert exact.predictive("y").pmf([[0, 1, 3], [1, 1, 1]]) == pytest.approx([expected.pmf([0, 1, 3]), 0])
+    assert exact.predictive("y").var() == pytest.approx(expected.var())
+
+
+def test_a_closed_form_loads_nothing_heavy():
+    program = f"""
+import sys, bayes_pp as bp
+for text, data in [({COIN!r}, dict(y=1, n=4)), ({HYPOTHESES!r}, dict(x=1))]:
+    exact = bp.Model(text).exact(data)
+    [each.ppf(0.3) for each in (*exact.posterior.values(), exact.predictive(next(iter(data))))]
+print([name for name in ("scipy.stats", "pandas", "xarray", "sympy", "pytensor", "pymc") if name in sys.modules])
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout == "[]\n"
