@@ -89,7 +89,7 @@ class Model:
         from bayes_pp.fit import Fit
 
         settings = Settings.checked(seed, chains, draws, tune, target_accept, plain)
-        return Fit.drawn(self, self._bind(data), settings, cores_of(cores), progress).warned()
+        return Fit._drawn(self, self._bind(data), settings, cores_of(cores), progress)._warned()
 
     def exact(self, data: Any = None) -> Exact:
         """The posterior without sampling: by enumeration, a conjugate update or quadrature, whichever applies."""

@@ -55,12 +55,12 @@ class Fit(Shown):
     """Of the libraries that drew it, if those were not this process's."""
 
     @staticmethod
-    def drawn(model: Model, bound: BoundModel, settings: Settings, cores: int, progress: bool | None) -> Fit:
+    def _drawn(model: Model, bound: BoundModel, settings: Settings, cores: int, progress: bool | None) -> Fit:
         from bayes_pp.mcmc.sampling import sample
 
         return Fit(model, settings, sample(bound, settings, cores, wanted(progress)))
 
-    def warned(self) -> Fit:
+    def _warned(self) -> Fit:
         """Itself, after a warning to the user's caller if the draws should not be trusted."""
         if not self.diagnostics.ok:
             warnings.warn("\n".join(["Do not trust these draws.", *self.diagnostics.problems]), DiagnosticWarning, 3)
@@ -214,7 +214,7 @@ class Fit(Shown):
         """The posterior given these data too, with this fit's settings. It equals one batch of all the data."""
         settings = self.settings if seed is None else replace(self.settings, seed=seed_of(seed))
         bound = self.model._bind(with_more(self._bound, self._new(more_data) or Data()))
-        return Fit.drawn(self.model, bound, settings, cores_of(cores), progress).warned()
+        return Fit._drawn(self.model, bound, settings, cores_of(cores), progress)._warned()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which `load` and ArviZ both open. An older file is replaced only by a whole one."""

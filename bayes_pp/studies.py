@@ -31,7 +31,6 @@ from bayes_pp.posterior.simulated import is_censored, simulate
 type OtherSampler = Callable[[dict[str, Any], int], Any]
 
 _ROUND_DRAWS = 500
-_LIKELIHOOD = "log likelihood"
 _LIKELIHOOD_CELLS = 2_000_000
 """Draws times observations, past which the draws are thinned before the likelihood is ranked."""
 
@@ -110,7 +109,7 @@ def fit_many(
 def _fit(model: Model, data: Data | Error, settings: Settings, cores: int) -> Fit:
     if isinstance(data, Error):
         raise data
-    return Fit.drawn(model, model._bind(data), settings, cores, False)
+    return Fit._drawn(model, model._bind(data), settings, cores, False)
 
 
 def calibrate(
@@ -147,26 +146,27 @@ def _round(model: Model, data: Data, settings: Settings, sampler: OtherSampler |
     truth = Draws.of(bound, {name: values[name][None, None] for name in bound.unknowns})
     draws: Draws | None
     if sampler is None:
-        fit = Fit.drawn(model, bound, settings, cores, False)
+        fit = Fit._drawn(model, bound, settings, cores, False)
         if min(fit.diagnostics.min_ess_bulk, fit.diagnostics.min_ess_tail) < FEWEST_EFFECTIVE and not settings.plain:
-            fit = Fit.drawn(model, bound, replace(settings, draws=8 * _ROUND_DRAWS), cores, False)
+            fit = Fit._drawn(model, bound, replace(settings, draws=8 * _ROUND_DRAWS), cores, False)
         names, rows, draws = truth.layout.names, fit._draws.rows, fit._draws
     else:
         elements = read_draws(sampler(_observations(bound), settings.seed), bound).elements
         (names, rows), draws = _rows(elements, truth.layout), _whole(elements, bound)
     true = dict(zip(truth.layout.names, truth.table[0, 0], strict=False))
     ranks = dict(zip(names, rank(rows, np.array([true[name] for name in names]), rng).tolist(), strict=True))
-    return ranks | ({_LIKELIHOOD: _rank_likelihood(draws, truth, rng)} if draws and bound.likelihood else {})
+    return ranks | (_rank_densities(draws, truth, rng) if draws else {})
 
 
-def _rank_likelihood(draws: Draws, truth: Draws, rng: np.random.Generator) -> float:
-    """Draws that ignore the data, or lose a correlation, rank each unknown uniformly; only this shows them up."""
+def _rank_densities(draws: Draws, truth: Draws, rng: np.random.Generator) -> dict[str, float]:
+    """Draws that ignore the data or the prior, or lose a correlation, may rank each unknown uniformly, but not these."""
     bound = truth.layout.bound
     cells = draws.count * sum(prod(factor.shape) for factor in bound.likelihood)
-    step = max(1, min(cells // _LIKELIHOOD_CELLS, draws.shape[1] // 50))
-    node = bound.log_likelihood()
-    found = at_draws(node, replace(draws, table=draws.table[:, ::step]))
-    return float(rank(found[None], at_draws(node, truth)[0], rng)[0])
+    thinned = replace(draws, table=draws.table[:, :: max(1, min(cells // _LIKELIHOOD_CELLS, draws.shape[1] // 50))])
+    nodes = {"log prior": bound.log_prior(), "log likelihood": bound.log_likelihood()}
+    # Rounded, so that a density that is constant is tied.
+    found, true = (np.round([at_draws(node, each) for node in nodes.values()], 9) for each in (thinned, truth))
+    return dict(zip(nodes, rank(found, true.ravel(), rng).tolist(), strict=True))
 
 
 def _observations(bound: BoundModel) -> dict[str, Array]:

@@ -98,7 +98,7 @@ def test_eight_schools_is_calibrated_without_compiling_again(models, monkeypatch
     for name in ("compile_gradient", "compile_graph"):
         monkeypatch.delattr(jit, name)
     found = model.calibrate(data, rounds=50, seed=1)
-    assert (found.verdict, found.failures, len(found.names)) == ("pass", 0, 11)
+    assert (found.verdict, found.failures, len(found.names)) == ("pass", 0, 12)
 
 
 def test_an_imputed_column_is_simulated_before_what_uses_it(assert_mean):
