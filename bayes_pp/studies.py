@@ -159,7 +159,7 @@ def _round(model: Model, data: Data, settings: Settings, sampler: OtherSampler |
 
 
 def _rank_densities(draws: Draws, truth: Draws, rng: np.random.Generator) -> dict[str, float]:
-    """Draws that ignore the data or the prior, or lose a correlation, may rank each unknown uniformly, but not these."""
+    """Draws that ignore the data or the prior, or lose a correlation, may rank each unknown uniformly; not these."""
     bound = truth.layout.bound
     cells = draws.count * sum(prod(factor.shape) for factor in bound.likelihood)
     thinned = replace(draws, table=draws.table[:, :: max(1, min(cells // _LIKELIHOOD_CELLS, draws.shape[1] // 50))])
