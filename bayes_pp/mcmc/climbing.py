@@ -9,6 +9,8 @@ from bayes_pp.graph import Array
 from bayes_pp.mcmc.frames import Frame, Surface
 
 _MEMORY = 6
+_LOOK_EVERY = 4
+"""With many starts, asking which are done costs as much as a step."""
 
 
 def climb(
@@ -26,7 +28,7 @@ def climb(
     slopes = frame.slopes(gradients[active])
     stretch, stride = np.ones((len(active), 1)), np.ones((len(active), 1))
     memory: deque[tuple[Array, Array, Array]] = deque(maxlen=_MEMORY)
-    for _ in range(steps):
+    for step in range(steps):
         if not len(active):
             break
         move = stride * _direction(slopes, memory, stretch)
@@ -48,6 +50,8 @@ def climb(
         stride = np.where(better, onward, stride[:, 0] * back)[:, None]
         points[active[better]], heights[active[better]], slopes = trial[better], reached[better], new_slopes
 
+        if arrived and step % _LOOK_EVERY:
+            continue
         going = (promise > tolerance) | (better & ~curved[:, 0] & (promise > 0))
         if arrived:
             going &= ~arrived(points[active])

@@ -84,10 +84,14 @@ def search(survey: Survey, first: Peak, starts: Array) -> Found:
             break
         newest, waiting = survey.locate(points[waiting[0]])[1], waiting[1:]
         top, height = newest.frame.shift[None], np.array([newest.height])
-        if not newest.collapsed and not any(_joined(survey, top, height, peak)[0] for peak in peaks):
+        if (
+            not newest.collapsed
+            and np.isfinite(newest.log_mass)
+            and not any(_joined(survey, top, height, peak)[0] for peak in peaks)
+        ):
             peaks.append(newest)
     peaks.sort(key=lambda peak: -peak.log_mass)
-    kept = [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _NEGLIGIBLE]
+    kept = [peak for peak in peaks if not peak.log_mass < peaks[0].log_mass - _NEGLIGIBLE]
     unfinished = len(waiting) and len(kept) > MOST_MODES // 2
     return Found(tuple(kept[:MOST_MODES]), len(kept) <= MOST_MODES and not unfinished)
 

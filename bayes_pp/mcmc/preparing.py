@@ -18,6 +18,7 @@ from bayes_pp.mcmc.warps import Warp
 
 _SEARCH_WORK = 600_000
 """Operations in one step of the search from all starts, which keeps it a small part of a fit."""
+_OVERSAMPLING = 10
 _TRIES = 4
 _FEW_COORDINATES = 12
 _PILOT = nuts.Plan(tune=64, draws=64, most_depth=7)
@@ -38,13 +39,15 @@ class Prepared:
 
 
 def _usable_starts(survey: Survey, count: int) -> Array:
-    """The first is the highest."""
+    """Highest first: the best of many, which lie near narrow peaks, and as many again whatever their height."""
     coordinates = survey.target.coordinates
-    for tried in (count, int(np.clip(2e8 // (survey.code.cost + 50 * coordinates.size), count, 4000))):
+    most = int(np.clip(2e8 // (survey.code.cost + 50 * coordinates.size), count, 4000))
+    for tried in (min(most, _OVERSAMPLING * count), most):
         points = dispersed(coordinates, tried, survey.rng)[0]
         heights = survey.surface(points)[0]
-        if (usable := np.isfinite(heights)).any():
-            return points[np.argsort(-heights, kind="stable")[: min(count, usable.sum())]]
+        if len(usable := np.flatnonzero(np.isfinite(heights))):
+            order = usable[np.argsort(-heights[usable], kind="stable")]
+            return points[order[(np.arange(len(order)) < count // 3) | np.isin(order, usable[: 2 * count // 3])]]
     raise no_start(coordinates, survey.rng)
 
 
@@ -77,9 +80,16 @@ def prepare(target: Target, chains: int, rng: np.random.Generator) -> Prepared:
     starts = _usable_starts(survey, count)
     values = coordinates.constrain(starts, survey.settings)
     propriety.require_pinned(target, values, at_peak=False)
-    located, peak = _first_peak(survey, starts)
-    if peak.collapsed and not coordinates.layers and (error := propriety.collapse(located, peak)):
-        raise error
+    hierarchical = any(piece.variable.law.unknowns or piece.z.size > 1 for piece in coordinates.layers)
+    if not hierarchical:
+        located, peak = _first_peak(survey, starts, inform=False)
+        if peak.collapsed and (error := propriety.collapse(located, peak)):
+            raise error
+        if coordinates.layers:
+            _require_proper(located, peak.frame)
+    if coordinates.layers:
+        located, peak = _first_peak(survey, starts, inform=True)
+    propriety.require_within_reach(located, peak.frame.shift)
     if peak.collapsed:
         # With many latent values the joint density may have no top, though the posterior is fine.
         survey, start = survey.informed(starts[:1])
@@ -95,6 +105,8 @@ def prepare(target: Target, chains: int, rng: np.random.Generator) -> Prepared:
         for piece in coordinates.layers:
             starts[:, piece.place] = 0
     found = modes.search(survey, peak, starts[1:])
+    for other in found.peaks:
+        propriety.require_within_reach(survey, other.frame.shift)
     if len(found.peaks) > 1 and (coordinates.layers or coordinates.size > _FEW_COORDINATES):
         found = replace(found, peaks=_where_the_mass_is(survey, found.peaks))
     top = found.peaks[0]
@@ -114,6 +126,7 @@ def prepare(target: Target, chains: int, rng: np.random.Generator) -> Prepared:
 def _require_proper(survey: Survey, frame: Frame) -> None:
     values = survey.target.coordinates.constrain(frame.shift[None], survey.settings)
     propriety.require_pinned(survey.target, values, at_peak=True)
+    propriety.require_within_reach(survey, frame.shift)
     propriety.require_tails(survey, frame)
 
 
@@ -146,10 +159,10 @@ def _piloted(overlay: Overlay, least: int) -> Overlay:
     return overlay
 
 
-def _first_peak(survey: Survey, starts: Array) -> tuple[Survey, Peak]:
+def _first_peak(survey: Survey, starts: Array, inform: bool) -> tuple[Survey, Peak]:
     """A mixture's component can shrink onto tied points, so one climb that finds no top proves nothing."""
-    for start in starts[: 1 if survey.nudged else _TRIES]:
-        located = survey.locate(start, inform=bool(survey.nudged))
+    for start in starts[: 1 if inform else _TRIES]:
+        located = survey.locate(start, inform)
         if not located[1].collapsed:
             break
     return located

@@ -20,6 +20,8 @@ _RANK_TOLERANCE = 1e-12
 _CERTAIN_LOGIT = 8.0
 """A climb along a separating direction leaves some row fitted at least this surely."""
 _DEPTHS = np.array([20.0, 40.0, 80.0])
+_BEYOND = 15.0
+_ROUNDING = 1e-14
 _FIX = "Give it a proper prior."
 
 
@@ -175,6 +177,23 @@ def collapse(survey: Survey, peak: Peak) -> ImproperPosteriorError | None:
         return None
     index = max(logs, key=lambda i: abs(point[i]))
     return _escape(coordinates.piece_at(index), index, np.sign(point[index]))
+
+
+def require_within_reach(survey: Survey, point: Array) -> None:
+    """Raise if a climb ran on until rounding stopped it: out along a flat prior, or down to an exact fit."""
+    coordinates = survey.target.coordinates
+    bound, logs = coordinates.bound, [piece for piece in coordinates.pieces if piece.transform.kind == "above"]
+    flat = [i for piece in logs if not piece.variable.law.proper for i in range(piece.place.start, piece.place.stop)]
+    if far := [index for index in flat if point[index] > _BEYOND]:
+        here, further = survey.surface(np.vstack([point, point + 2 * np.isin(np.arange(len(point)), far)]))[0]
+        if not -np.inf < further < here:
+            raise _escape(coordinates.piece_at(far[0]), far[0], 1)
+    for noise in {piece.noise for piece in coordinates.layers if len(piece.noise.unknowns) == 1}:
+        values = coordinates.constrain(point[None], survey.settings)
+        seen = [np.abs(f.value.array).max() for f in bound.likelihood if f.value and noise.unknowns <= f.unknowns]
+        if g.evaluate_batch([noise], values)[0].item() < _ROUNDING * min(seen, default=0):
+            for piece in (piece for piece in logs if piece.name in noise.unknowns):
+                raise _escape(piece, piece.start, np.sign(point[piece.start]))
 
 
 def _escape(piece: Piece, index: int, sign: float) -> ImproperPosteriorError:

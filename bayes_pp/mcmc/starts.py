@@ -10,7 +10,7 @@ from bayes_pp.graph import Array
 from bayes_pp.mcmc.target import Coordinates, Piece, Values
 from bayes_pp.model import forward
 from bayes_pp.model.blame import cell
-from bayes_pp.model.bound import Variable
+from bayes_pp.model.bound import Factor, Variable
 
 _FARTHEST_LOG = 50
 """A vague prior's draws past e to this power, either way, are no use as starts."""
@@ -57,7 +57,17 @@ def _continuous_start(
         usable = np.isfinite(found) if piece.transform.kind == "real" else np.abs(found) < _FARTHEST_LOG
         usable[:1] = piece.transform.kind != "real" and usable[:1]
         z = np.where(usable, found, z)
+    seen = [f.value.array for f in coordinates.bound.likelihood if f.value and _is_located_by(f, piece.name)]
+    if seen and piece.transform.kind == "real":
+        # Under heavy tails any observation may hold a mode, however far it is from the prior's draws.
+        some = seen[rng.integers(len(seen))].ravel()
+        z[3::4] = some[rng.integers(len(some), size=z[3::4].shape)]
     return z
+
+
+def _is_located_by(factor: Factor, name: str) -> bool:
+    laws = factor.law.components or (factor.law,)
+    return any(law.family.location_scale and name in law.centre.unknowns for law in laws)
 
 
 def _whole_start(

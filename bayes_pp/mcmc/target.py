@@ -17,6 +17,7 @@ from bayes_pp.graph.structure import split_product
 from bayes_pp.mcmc.layers import Layer, Settings, layer_of
 from bayes_pp.mcmc.lowering import POINT
 from bayes_pp.mcmc.reduction import Reduced, reduce
+from bayes_pp.mcmc.rounding import computable
 from bayes_pp.mcmc.summation import Choice, sum_out
 from bayes_pp.mcmc.supports import Ends, Supports, find_supports, own_ends, reaches
 from bayes_pp.mcmc.thresholds import Threshold, as_intervals
@@ -176,6 +177,8 @@ def target_of(bound: BoundModel, plain: bool) -> Target:
     if moved := [name for name in coordinates.supports.moved if name not in discrete]:
         notes.append(f"Sampled within the bounds that other lines and their data imply: {', '.join(moved)}.")
     rest = summed.log_density + (g.data(reduced.constant) if reduced.notes else 0)
+    if not plain:
+        rest += computable(bound, reduced.factors)
     return Target(coordinates, reduced.factors, rest, summed.choices, thresholds, tuple(notes))
 
 
