@@ -128,8 +128,6 @@ class Model:
         from bayes_pp.studies import fit_many
 
         settings = Settings.checked(seed, chains, draws, tune, target_accept, plain)
-        if isinstance(datasets, Mapping):
-            return dict(zip(datasets, fit_many(self, datasets.values(), settings, executor, progress), strict=True))
         return fit_many(self, datasets, settings, executor, progress)
 
     def calibrate(

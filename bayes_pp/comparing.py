@@ -57,10 +57,15 @@ def check_fit(fit: Fit) -> Check:
     try:
         return _own(fit, fit._exact)
     except NoExactAnswerError as error:
-        verdict, reason = "inconclusive", f"There is nothing to compare the draws with: {error.message}"
+        verdict, reason = "inconclusive", f"There is nothing to compare the draws with: {_in_one_line(error.message)}"
     except ImproperPosteriorError as error:
         verdict, reason = "fail", f"No draws can be right: {error.message}"
     return replace(compare_draws({}, problems=fit.diagnostics.problems), verdict=verdict, reason=reason)  # type: ignore[arg-type]
+
+
+def _in_one_line(message: str) -> str:
+    first, *reasons = (line.strip() for line in message.splitlines())
+    return " ".join([first.removesuffix(":") + ".", *(f"By {reason.rstrip('.')}." for reason in reasons)])
 
 
 def _compared(

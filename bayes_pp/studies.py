@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
 from dataclasses import replace
 from functools import partial
@@ -15,7 +15,7 @@ import numpy as np
 from bayes_pp.api import Model
 from bayes_pp.checks.calibration import FEWEST_EFFECTIVE, Calibration, judge, rank
 from bayes_pp.checks.wording import counted
-from bayes_pp.data import Data, label_text
+from bayes_pp.data import Data, label_text, read
 from bayes_pp.errors import DataError, DiagnosticWarning, Error, ModelError, SamplingError, SettingError
 from bayes_pp.fit import Fit
 from bayes_pp.graph import Array
@@ -90,9 +90,15 @@ def _each(settings: Settings, count: int) -> list[Settings]:
 
 def fit_many(
     model: Model, datasets: Iterable[Any], settings: Settings, executor: Executor | None, progress: bool | None
-) -> list[Fit | Error]:
-    if isinstance(datasets, str) or hasattr(datasets, "columns") or not isinstance(datasets, Iterable):
+) -> list[Fit | Error] | dict[Any, Fit | Error]:
+    is_one = isinstance(datasets, str) or hasattr(datasets, "columns") or not isinstance(datasets, Iterable)
+    if is_one or (isinstance(datasets, Mapping) and _is_one_dataset(datasets, model)):
         raise DataError("fit_many takes several datasets", fix="Put them in a list, or in a dict by name.")
+    keys = list(datasets) if isinstance(datasets, Mapping) else None
+    datasets = list(datasets.values() if isinstance(datasets, Mapping) else datasets)
+    # A frame's groups come as pairs of a key and a frame.
+    if keys is None and datasets and all(map(_is_group, datasets)):
+        keys, datasets = [pair[0] for pair in datasets], [pair[-1] for pair in datasets]
     executor = _checked(executor)
     # Read here, since a worker may not see this machine's files.
     checked = [_attempt(lambda data=data: model._bind(data).data) for data in datasets]  # type: ignore[misc]
@@ -103,7 +109,17 @@ def fit_many(
         warnings.warn(
             f"{bad:,} of {counted(len(results), 'fit')} failed or should not be trusted.", DiagnosticWarning, 3
         )
-    return results
+    return results if keys is None else dict(zip(keys, results, strict=True))
+
+
+def _is_group(item: Any) -> bool:
+    return isinstance(item, tuple) and len(item) == 2 and hasattr(item[1], "columns")
+
+
+def _is_one_dataset(mapping: Mapping[Any, Any], model: Model) -> bool:
+    return any(
+        isinstance(_attempt(partial(read, mapping[n])), Error) for n in model._program.data_names if n in mapping
+    )
 
 
 def _fit(model: Model, data: Data | Error, settings: Settings, cores: int) -> Fit:

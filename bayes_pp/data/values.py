@@ -65,6 +65,12 @@ def frame_entries(frame: Any, with_index: bool = True) -> list[Entry] | None:
     return [_entry(series.name, series.to_native()) for series in frame.iter_columns()]
 
 
+def is_frame_row(value: Any) -> bool:
+    """Whether it is a pandas series whose index holds names, as `frame.iloc[0]` is."""
+    is_series = _library(value) == "pandas" and getattr(value, "ndim", 0) == 1 and hasattr(value, "index")
+    return is_series and value.index.inferred_type == "string" and value.index.is_unique
+
+
 def mapping_entries(mapping: Mapping[Any, Any]) -> list[Entry]:
     return [_entry(_name(key), value) for key, value in mapping.items()]
 

@@ -6,14 +6,17 @@ import numpy as np
 
 from bayes_pp import graph as g
 from bayes_pp.checks.statistics import Estimate, share
-from bayes_pp.errors import ModelError
+from bayes_pp.errors import DataError, ModelError, Span
 from bayes_pp.graph import Array, Node
 from bayes_pp.model.bound import label_values
 from bayes_pp.model.draws import Draws
 from bayes_pp.model.forward import require_room
+from bayes_pp.model.program import Expression
 from bayes_pp.notation import read_question
 
 type Evaluator = Callable[[Node, Draws], Array]
+
+_TESTS = ("less", "less_equal", "equal", "and", "or", "not")
 
 
 def at_draws(node: Node, draws: Draws) -> Array:
@@ -22,9 +25,23 @@ def at_draws(node: Node, draws: Draws) -> Array:
     return g.evaluate_draws([node], draws.pooled, draws.count)[0].reshape(*draws.shape, *node.shape)
 
 
+def _read[T](question: str, draws: Draws, how: Callable[[Expression], T]) -> tuple[T, Span]:
+    expression = read_question(question)
+    try:
+        return how(expression), expression.span
+    except DataError as error:
+        # The summary's rows have their labels bare, which in the notation would be names.
+        word = error.span.source[error.span.column - 1 :][: error.span.width] if error.span else ""
+        if any(word in (dim.labels or ()) for value in draws.layout.bound.reported.values() for dim in value.dims):
+            raise DataError(error.message, error.span, f'Put a label in quotes: "{word}".') from None
+        raise
+
+
 def evaluate(question: str, draws: Draws) -> Array:
-    value = draws.layout.bound.scope.value(read_question(question))
+    value, _ = _read(question, draws, draws.layout.bound.scope.value)
     found = at_draws(value.node, draws)
+    if value.node.op in _TESTS and not np.isnan(found).any():
+        return found.astype(bool)
     return found if value.labels is None else decoded(found, value.labels)
 
 
@@ -36,12 +53,12 @@ def decoded(codes: Array, labels: tuple[str, ...]) -> Array:
 
 
 def probability(question: str, draws: Draws, ess: float) -> Estimate:
-    expression = read_question(question)
-    node = draws.layout.bound.scope.numbers(expression).node
+    value, span = _read(question, draws, draws.layout.bound.scope.numbers)
+    node = value.node
     if node.size != 1:
         fix = 'Pick one, as in a["oslo"] > 0, or count them with sum(). evaluate() gives them all.'
-        raise ModelError(f"a probability is of one condition, but this is {node.size:,} of them", expression.span, fix)
+        raise ModelError(f"a probability is of one condition, but this is {node.size:,} of them", span, fix)
     hits = at_draws(node, draws).reshape(draws.shape)
     if not np.isin(hits, (0, 1)).all():
-        raise ModelError("a probability is of something true or false", expression.span, "Compare it, as in b > 0.")
+        raise ModelError("a probability is of something true or false", span, "Compare it, as in b > 0.")
     return share(hits, ess)

@@ -160,8 +160,22 @@ def groups_on_request(draws: Draws, seed: int) -> dict[str, xr.Dataset]:
         ),
         "log_likelihood": _dataset(likelihood, axes, rows=used),
         "log_prior": _dataset(prior, axes),
+        "constant_data": _covariates(bound, axes, present),
     }
     return {name: group for name, group in groups.items() if group}
+
+
+def _covariates(bound: BoundModel, axes: Axes, present: Mapping[str, Array]) -> xr.Dataset:
+    """The columns of numbers beside a lone observed name, for plots of a regression."""
+    if len(bound.observed) != 1:
+        return xr.Dataset()
+    ((name, variable),) = bound.observed.items()
+    arrays = {
+        column.name: (variable.dims[:1], column.numbers()[present.get(name, ...)].copy())
+        for column in filter(None, map(bound.data.find, sorted(bound.row_columns - {name})))
+        if column.shape and column.shape == variable.shape[:1] and column.is_numeric and column.name != "row"
+    }
+    return _dataset(arrays, axes, False, dict.fromkeys(arrays, present[name]) if present else None)
 
 
 def _log_likelihood(variable: Variable, draws: Draws) -> Array:

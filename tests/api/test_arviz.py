@@ -66,10 +66,10 @@ def test_sensitivity_is_arviz_sensitivity(line):
         assert line.fit.sensitivity()[group].tolist() == pytest.approx([float(theirs["a"]), float(theirs["b"])])
 
 
-@pytest.mark.parametrize("plot", ["plot_trace", "plot_ppc_dist", "plot_energy"])
+@pytest.mark.parametrize("plot", ["plot_trace", "plot_ppc_dist", "plot_energy", "plot_lm"])
 def test_plots_take_it(gappy, plot):
     figure = getattr(az, plot)(gappy.idata, backend="matplotlib").viz["figure"].item()
-    assert any(axes.lines for axes in figure.axes)
+    assert any(axes.has_data() for axes in figure.axes)
     plt.close(figure)
 
 

@@ -92,6 +92,23 @@ def test_evaluate_reads_labels_and_data(groups):
     )
 
 
+def test_a_condition_is_a_mask(groups):
+    mu = groups.draws("mu")
+    for condition, expected in (("mu > 0", mu > 0), ("mu != 0", mu != 0), ("0 <= mu < 1", (mu >= 0) & (mu < 1))):
+        assert np.array_equal(mu[groups.evaluate(condition)], mu[expected])
+
+
+def test_a_bare_label_is_told_to_take_quotes(groups):
+    with pytest.raises(bp.DataError, match='quotes: "oslo"'):
+        groups.probability("a[oslo] > 0")
+
+
+def test_new_rows_as_records_or_as_a_row_of_a_frame(groups):
+    expected = groups.predict({"city": ["lima"]}, seed=1)
+    for new in ([{"city": "lima", "other": 1}], pd.DataFrame(CITIES).iloc[3]):
+        assert groups.predict(new, seed=1).identical(expected)
+
+
 def test_intervals_of_a_skewed_posterior():
     fit = bp.Model("r ~ Gamma(1, rate=1)\nobserve n ~ Poisson(r)").fit({"n": 0}, seed=1, draws=4000)
     law, error = stats.expon(scale=0.5), 4.5 * np.sqrt(0.16 / fit.diagnostics.min_ess_tail)

@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayes_pp as bp
@@ -43,6 +44,15 @@ def test_datasets_by_name_keep_their_names_and_differ_in_seed():
     assert list(fits) == ["north", "south"]
     assert not np.array_equal(fits["north"].draws("m"), fits["south"].draws("m"))
     assert np.array_equal(MEAN.fit(SHAPE, seed=fits["south"].settings.seed).draws("m"), fits["south"].draws("m"))
+
+
+def test_the_groups_of_a_frame_are_datasets_by_name():
+    frame = pd.DataFrame({"site": ["b", "a", "b"], "y": [1.0, 2.0, 3.0]})
+    fits = MEAN.fit_many(frame.groupby("site"), seed=1)
+    assert {site: fit.idata["observed_data"]["y"].values.tolist() for site, fit in fits.items()} == {
+        "a": [2],
+        "b": [1, 3],
+    }
 
 
 def test_threads_and_processes_give_the_serial_results(serial):
@@ -123,6 +133,7 @@ def test_censored_rows_are_calibrated():
     ("call", "words"),
     [
         (lambda: MEAN.fit_many("data.csv"), "several datasets"),
+        (lambda: MEAN.fit_many(SHAPE), "several datasets"),
         (lambda: MEAN.fit_many([SHAPE], executor=4), "executor="),
         (lambda: MEAN.calibrate(SHAPE, rounds=0), "rounds="),
         (lambda: MEAN.calibrate(SHAPE, sampler="nuts"), "sampler="),

@@ -262,3 +262,15 @@ def test_typed_cells_of_a_workbook(workbook):
 def test_doubtful_workbooks(workbook, sheets, message):
     with pytest.raises(DataError, match=message):
         workbook(**sheets).find("y").numbers()
+
+
+def test_a_long_column_whose_cells_seldom_repeat(load):
+    cells = [f"{row}.{row % 7}0" for row in range(25_000)] + ["1.1", "1.10", "", "3.00"]
+    lines = ["y,n", *(f"{cell},1" for cell in cells)]
+    column = load("\n".join(lines)).find("y")
+    assert_array_equal(column.numbers(), [float(cell or "nan") for cell in cells])
+    assert column.labels().codes[1] == column.labels().codes[-3] != column.labels().codes[-4]
+    with pytest.raises(DataError, match=r"row 25005 \(line 25006"):
+        load("\n".join([*lines, "1.2.3,1"])).find("y").numbers()
+    with pytest.raises(DataError, match="totals"):
+        load("\n".join([*lines, f"{np.nansum(column.numbers())},{len(cells)}"]))
