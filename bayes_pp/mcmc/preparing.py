@@ -83,9 +83,9 @@ def prepare(target: Target, chains: int, rng: np.random.Generator) -> Prepared:
     hierarchical = any(piece.variable.law.unknowns or piece.z.size > 1 for piece in coordinates.layers)
     if not hierarchical:
         located, peak = _first_peak(survey, starts, inform=False)
-        if peak.collapsed and (error := propriety.collapse(located, peak)):
-            raise error
-        if coordinates.layers:
+        if peak.collapsed:
+            propriety.require_bounded(located, peak.frame.shift)
+        elif coordinates.layers:
             _require_proper(located, peak.frame)
     if coordinates.layers:
         located, peak = _first_peak(survey, starts, inform=True)

@@ -10,7 +10,7 @@ from bayes_pp.errors import ImproperPosteriorError
 from bayes_pp.graph import Array, Node
 from bayes_pp.graph.structure import tangents
 from bayes_pp.mcmc.frames import Frame, find_steps
-from bayes_pp.mcmc.survey import Peak, Survey
+from bayes_pp.mcmc.survey import Survey
 from bayes_pp.mcmc.target import Piece, Target, Values
 from bayes_pp.model.bound import Factor
 
@@ -20,6 +20,7 @@ _RANK_TOLERANCE = 1e-12
 _CERTAIN_LOGIT = 8.0
 """A climb along a separating direction leaves some row fitted at least this surely."""
 _DEPTHS = np.array([20.0, 40.0, 80.0])
+_PROBED = (10, 16)
 _BEYOND = 15.0
 _ROUNDING = 1e-14
 _FIX = "Give it a proper prior."
@@ -164,19 +165,18 @@ def _separating(design: Array, sides: Array) -> Array:
         used = np.append(used, more)
 
 
-def collapse(survey: Survey, peak: Peak) -> ImproperPosteriorError | None:
-    """For a climb that found no top."""
-    point, coordinates = peak.frame.shift, survey.target.coordinates
-    logs = [
-        i
-        for piece in coordinates.pieces
-        if piece.transform.kind in ("above", "below")
-        for i in range(piece.place.start, piece.place.stop)
-    ]
-    if not logs:
-        return None
-    index = max(logs, key=lambda i: abs(point[i]))
-    return _escape(coordinates.piece_at(index), index, np.sign(point[index]))
+def require_bounded(survey: Survey, point: Array) -> None:
+    """For a climb that found no top. That alone proves nothing: with more unknowns than rows, any fit is exact."""
+    coordinates = survey.target.coordinates
+    pieces = [piece for piece in coordinates.pieces if piece.transform.kind in ("above", "below")]
+    if logs := [index for piece in pieces for index in range(piece.place.start, piece.place.stop)]:
+        index = max(logs, key=lambda index: abs(point[index]))
+        sign, axis = int(np.sign(point[index])), np.arange(len(point)) == index
+        # Far enough back for rounding not to matter.
+        start = point - sign * (10 + _PROBED[1]) * axis
+        near, far = survey.surface(start + sign * np.outer(_PROBED, axis))[0]
+        if (far - near) / np.ptp(_PROBED) + _widening(survey, start, index, sign) > -1e-4:
+            raise _escape(coordinates.piece_at(index), index, sign)
 
 
 def require_within_reach(survey: Survey, point: Array) -> None:
@@ -192,8 +192,7 @@ def require_within_reach(survey: Survey, point: Array) -> None:
         values = coordinates.constrain(point[None], survey.settings)
         seen = [np.abs(f.value.array).max() for f in bound.likelihood if f.value and noise.unknowns <= f.unknowns]
         if g.evaluate_batch([noise], values)[0].item() < _ROUNDING * min(seen, default=0):
-            for piece in (piece for piece in logs if piece.name in noise.unknowns):
-                raise _escape(piece, piece.start, np.sign(point[piece.start]))
+            require_bounded(survey, point)
 
 
 def _escape(piece: Piece, index: int, sign: float) -> ImproperPosteriorError:
@@ -239,9 +238,9 @@ def require_tails(survey: Survey, frame: Frame) -> None:
 
 def _widening(survey: Survey, point: Array, index: int, sign: int) -> float:
     """How fast the room for the other coordinates grows along a ray. It goes as a whole or half power."""
-    volumes, depths = [], (10, 16)
-    for depth in depths:
+    volumes = []
+    for depth in _PROBED:
         moved = point + sign * depth * (np.arange(len(point)) == index)
         steps = find_steps(survey.surface.around(moved[None]), survey.probes, np.ones(len(point)))[0]
         volumes.append(np.log(np.delete(steps, index)).sum())
-    return float(np.round(2 * (volumes[1] - volumes[0]) / (depths[1] - depths[0])) / 2)
+    return float(np.round(2 * (volumes[1] - volumes[0]) / np.ptp(_PROBED)) / 2)

@@ -98,20 +98,19 @@ class Survey:
             ]
             return np.hstack([a.reshape(count, -1) for a in coordinates.evaluate(nodes, values, self.settings, count)])
 
-        natural, spread, variance = (
-            flat("natural"),
-            np.median(flat("spread"), axis=0),
-            1 / np.mean(flat("noise") ** -2, axis=0),
-        )
+        precisions, spread = flat("noise") ** -2, np.median(flat("spread"), axis=0)
+        # Weighted as the slopes below are, which makes the settings exact for Normal observations.
+        variance = 1 / precisions.mean(axis=0)
+        natural = (flat("natural") * precisions).mean(axis=0) * variance
         surface = Surface(self.nudged.bind(self.settings))
-        slopes = surface.around(np.hstack([points, np.zeros(natural.shape)]), slice(coordinates.size, None))
+        slopes = surface.around(np.hstack([points, np.zeros(precisions.shape)]), slice(coordinates.size, None))
         blocks = [block for piece, start in zip(layers, starts, strict=False) for block in _blocks(piece, start)]
         known = np.concatenate([self.settings[piece.settings[0]].ravel() for piece in layers]) / variance
         floor = spread**-2
         information = np.maximum(
             find_steps(slopes, probes_for(blocks, starts[-1], self.rng), (known + floor) ** -0.5, floor)[1], 0
         )
-        pull = information * natural.mean(axis=0) + np.where(information > 0, slopes(np.zeros((1, starts[-1])))[0], 0)
+        pull = information * natural + np.where(information > 0, slopes(np.zeros((1, starts[-1])))[0], 0)
         settings = {
             name: np.nan_to_num(setting * variance)[start : start + piece.z.size].reshape(piece.z.shape)
             for piece, start in zip(layers, starts, strict=False)

@@ -26,7 +26,7 @@ from bayes_pp.model.bound import BoundModel, Factor, Variable, log_total
 
 _ALWAYS_DENSE = 64
 _MOST_SHARED = 300
-_FEW_ROWS = 3
+_SPARE_ROWS = 2
 
 type Values = dict[str, Array]
 """Arrays by name, each with the points along its first axis."""
@@ -194,8 +194,9 @@ def coordinates_of(bound: BoundModel, plain: bool, with_layers: bool = True) -> 
         if with_layers and not plain and name not in supports.moved and variable.law.unknowns <= continuous.keys():
             noise, gain = _noise(name, bound, needs), _gain(variable, bound, needs)
             information, pull = (g.unknown(setting, transform.shape) / (noise * noise) for setting in piece.settings)
-            # With few rows their sd is vague, and the data make a funnel of their own.
-            funnel = bool(noise.unknowns) and sum(prod(factor.shape) for factor in bound.likelihood) <= _FEW_ROWS
+            # With hardly more rows than values their sd is vague, and the data make a funnel of their own.
+            rows = sum(prod(factor.shape) for factor in bound.likelihood)
+            funnel = bool(noise.unknowns) and rows <= piece.z.size + _SPARE_ROWS and _is_local(variable)
             if layer := layer_of(variable, transform, piece.z, Settings(information, pull), gain, funnel):
                 piece = replace(piece, layer=layer, noise=noise)
                 needs[name] |= noise.unknowns | (gain.unknowns if gain else set())
@@ -217,9 +218,15 @@ def _shares(piece: Piece, stop: int, size: int, bound: BoundModel) -> bool:
     """Whether a matrix of `size` by `stop` is cheap beside the rest of a gradient, or is needed for a regression."""
     if stop <= 16:
         return True
-    grouped = any(dim.kind in ("group", "rows") for dim in piece.variable.dims)
     rows = sum(prod(factor.shape) for factor in bound.likelihood)
-    return stop <= _MOST_SHARED and stop * size <= (8 * rows if grouped else max(50 * rows, _MOST_SHARED**2))
+    return stop <= _MOST_SHARED and stop * size <= (
+        8 * rows if _is_local(piece.variable) else max(50 * rows, _MOST_SHARED**2)
+    )
+
+
+def _is_local(variable: Variable) -> bool:
+    """Whether each row has to do with just one of its elements, unlike the coefficients of a regression."""
+    return not variable.dims or any(dim.kind in ("group", "rows") for dim in variable.dims)
 
 
 def _needs(variable: Variable, ends: Ends) -> set[str]:

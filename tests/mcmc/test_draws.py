@@ -78,6 +78,12 @@ CASES = {
         lambda: stats.gamma(0.02, scale=1 / 2.02).ppf,
     ),
     "heavy tails": ("x ~ Cauchy(3, 2)", None, "x", lambda: stats.cauchy(3, 2).ppf),
+    "one row for each group": (
+        "a[g] ~ Normal(0, sd=3); s ~ Exponential(rate=1); observe y ~ Normal(a[g], sd=s)",
+        {"g": np.arange(8), "y": np.arange(8) - 4},
+        "s",
+        lambda: on_grid(lambda s: stats.norm.logpdf(np.arange(8)[:, None] - 4, 0, np.hypot(3, s)).sum(0) - s, 0, 20),
+    ),
     "tiny units": (
         "m ~ Normal(2e-9, sd=1e-9); observe x ~ Normal(m, sd=1e-9)",
         {"x": 4e-9},
@@ -189,6 +195,21 @@ def test_plain_runs_lose_a_mode_and_the_check_never_passes_them(fit):
 def test_a_posterior_that_does_not_exist_is_refused(text, data, words, fit):
     with pytest.raises(bp.ImproperPosteriorError, match=words):
         fit(text, data)
+
+
+def test_more_unknowns_than_rows_fit_exactly_and_still_have_a_posterior(fit, assert_share):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(8, 14)), rng.normal(0, 6, 8)
+    text = "b ~ Normal(0, sd=1, size=14); s ~ LogNormal(1, sdlog=0.5); observe y ~ Normal(X @ b, sd=s)"
+    variances, axes = np.linalg.eigh(X @ X.T)
+
+    def log_density(s):
+        rows = stats.norm.logpdf((y @ axes)[:, None], 0, np.sqrt(variances[:, None] + s**2))
+        return stats.lognorm.logpdf(s, 0.5, scale=np.e) + rows.sum(axis=0)
+
+    assert_share(fit(text, {"X": X, "y": y}).draws("s") < on_grid(log_density, 0.01, 40)(0.5), 0.5)
+    with pytest.warns(bp.DiagnosticWarning):
+        fit(text.replace("LogNormal(1, sdlog=0.5)", "HalfNormal(scale=1)"), {"X": X, "y": y / 6}, draws=10)
 
 
 def test_impossible_data_are_named_with_their_line(fit):
