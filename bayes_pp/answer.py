@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -114,7 +115,10 @@ class Exact(Shown):
         )
 
     def summary(self, probability: float = 0.95) -> pd.DataFrame:
-        """The mean, sd, median and equal-tailed interval of each row that has an exact marginal."""
+        """The mean, sd, median and equal-tailed interval of each row that has an exact marginal.
+
+        A moment that the integrator cannot vouch for is NaN here; asking the marginal itself says why.
+        """
         import pandas as pd
 
         if not 0 < probability < 1:
@@ -123,8 +127,11 @@ class Exact(Shown):
         rows = {}
         for name in Layout(self._bound).names:
             if name in self.posterior:
-                marginal = self.posterior[name]
-                rows[name] = [marginal.mean(), marginal.std(), *marginal.ppf(levels)]
+                with suppress(NoExactAnswerError):
+                    marginal = self.posterior[name]
+                    rows[name] = row = [np.nan, np.nan, *marginal.ppf(levels)]
+                    row[0] = marginal.mean()
+                    row[1] = marginal.std()
         return pd.DataFrame.from_dict(rows, orient="index", columns=["mean", "sd", "median", "lower", "upper"])
 
     def table(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bayes_pp import graph as g
 from bayes_pp.exact import forms
-from bayes_pp.exact.conditional import ONE, Part, call
+from bayes_pp.exact.conditional import Part, call
 from bayes_pp.exact.expansion import affine, expand, monomial
 from bayes_pp.graph import Node
 from bayes_pp.graph.ranges import Known, power
@@ -68,6 +68,9 @@ def _over_beta(part: Part, name: str, *law: Node, known: Known) -> Part | None:
 
 def _over_gamma(part: Part, name: str, shape: Node, rate: Node, exponent: float, known: Known) -> Part | None:
     """The unknown to this exponent is Gamma."""
+    if part.form is forms.moved(forms.GAMMA) and not any(name in node.unknowns for node in part.parameters[:2]):
+        inner = _over_gamma(Part(forms.GAMMA, part.parameters[2:]), name, shape, rate, exponent, known)
+        return inner and Part(forms.moved(inner.form), (*part.parameters[:2], *inner.parameters))
     *others, last = (monomial(node, name, known) for node in part.parameters)
     fixed = [each[0] for each in others if each and not each[1]]
     if last is None or len(fixed) < len(others):
@@ -78,5 +81,5 @@ def _over_gamma(part: Part, name: str, shape: Node, rate: Node, exponent: float,
     if part.form is forms.POISSON and degree == exponent:
         return Part(forms.NEGATIVE_BINOMIAL, (factor * shape / rate, shape))
     if part.form is forms.GAMMA and degree == exponent:
-        return Part(forms.BETA_PRIME, (fixed[0] if fixed else ONE, shape, rate / factor))
+        return Part(forms.BETA_PRIME, (fixed[0], shape, rate / factor))
     return None

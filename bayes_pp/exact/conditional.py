@@ -140,6 +140,9 @@ def conditional_of(law: Law) -> Conditional:
             form, parameters = forms.BINOMIAL, (ONE, *parameters)
         case "Exponential":
             form, parameters = forms.GAMMA, (ONE, *parameters)
+            if law.lower is not None and law.lower.unknowns and law.upper is None:
+                # It has no memory.
+                return (Part(forms.moved(form), (g.apply("maximum", law.lower, 0), ONE, *parameters)),)
         case "NegativeBinomial" | "Geometric":
             successes, p = parameters if len(parameters) == 2 else (ONE, *parameters)
             form, parameters = forms.NEGATIVE_BINOMIAL, (successes * complement(p) / p, successes)

@@ -60,6 +60,9 @@ def _recipe(node: Node, position: int) -> tuple[list[Key], Callable[..., Node]] 
     op, args = node.op, node.args
     if not args:
         return None
+    if op == "where" and args[0].is_constant:
+        branch = args[1] if args[0].array.flat[_spread(args[0], node.shape, position)[1]] else args[2]
+        return [_spread(branch, node.shape, position)], lambda new: new
     if (
         (core := cores(op, node.detail, len(args))) is not None
         and not any(core)
@@ -101,7 +104,13 @@ def _choice(node: Node, position: int) -> tuple[list[Key], Callable[..., Node]] 
     own = place[axis : axis + index.ndim]
     options = _positions(source.shape)[(*place[:axis], slice(None), *place[axis + index.ndim :])]
     needs = [(index, int(np.ravel_multi_index(own, index.shape)) if own else 0), *((source, int(i)) for i in options)]
-    return needs, lambda chosen, *new: g.take(g.stack(new), chosen)
+
+    def choose(chosen: Node, result: Node, *others: Node) -> Node:
+        for k, other in enumerate(others, 1):
+            result = g.where(g.apply("equal", chosen, k), other, result)
+        return result
+
+    return needs, choose
 
 
 def as_next_step(variable: Variable) -> Variable:

@@ -1,5 +1,7 @@
 """Ways in which the mass of two or three unknowns can be infinite."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayes_pp import graph as g
@@ -63,6 +65,18 @@ def require_no_cone(target: Target, mode: Mode) -> None:
     logs = target(np.full(len(u), mode.state), u)
     if (np.isfinite(logs) & (logs > mode.height - 1e-3)).all():
         raise _together(target, axes, direction[axes])
+
+
+def require_no_ridge(target: Target, modes: Sequence[Mode]) -> None:
+    """With data that are all but separated, climbs end far apart on a level ridge."""
+    axes, first = _flat_axes(target), min(modes, key=lambda mode: np.abs(mode.at).max())
+    for mode in modes:
+        gap = np.where(np.isin(np.arange(len(mode.at)), axes), mode.at - first.at, 0)
+        if mode.state == first.state and np.abs(gap).max() > 1e6:
+            u = first.at + np.array([1e-4, 0.01, 0.5, 1, 10, 100])[:, None] * gap
+            logs = target(np.full(len(u), mode.state), u)
+            if (np.abs(logs - first.height) < 0.05).all():
+                raise _together(target, axes, gap[axes] / np.abs(gap).max())
 
 
 def far_ends(target: Target, mode: Mode) -> Array:

@@ -17,7 +17,8 @@ from bayes_pp.exact.forms import LOG_ROOT_TAU
 from bayes_pp.exact.points import Batched, Reading
 from bayes_pp.exact.problem import Problem, Unknown
 from bayes_pp.exact.record import Step
-from bayes_pp.exact.rows import Block, Residuals, at_zero, compressed, layered, slopes, without_locals
+from bayes_pp.exact.rows import ROUNDING, Block, Residuals, at_zero, compressed, layered, slopes, without_locals
+from bayes_pp.exact.separation import separate
 from bayes_pp.exact.triangular import Triangle, factorise
 from bayes_pp.graph import Array, Node
 from bayes_pp.graph.ranges import Known, power, safe_log
@@ -28,6 +29,7 @@ _MOST_CELLS = 60_000_000
 _MOST_COLUMNS = 4000
 _MOST_LAYERS = 50
 _MANY_ROWS = 200
+_WORTH_TURNING, _MOST_TURNED = 30, 2000
 _CHUNK_CELLS = 2**18
 
 
@@ -122,13 +124,22 @@ class Gaussian:
                 self._shifts[unknown.name] = self._shifted(own[0].factor.law["mean"]) + unknown.node
                 roots[unknown.name] = 1 / own[0].sd
         shifted = [self._shifted(rows.residual) for rows in others]
+        scales = [g.sqrt(rows.weight) / rows.sd for rows in others]
         self.local, groups = _local(unknowns, shifted)
+        varies = any(node.unknowns for node in (*scales, *roots.values()))
+        largest = max(unknowns, key=lambda each: each.size, default=None) if varies else None
+        if (
+            largest
+            and largest.name not in self.local
+            and not roots[largest.name].shape
+            and self._turn(largest, shifted, scales)
+        ):
+            self.local, groups = _local(unknowns, shifted)
         self.groups = self.unknowns[self.local[0]].size if self.local else 1
         self.dense = sorted(
             set(self.unknowns) - set(self.local), key=lambda n: (roots[n] is not ZERO, list(roots).index(n))
         )
         self._require_room(max([1, *(node.size for node in shifted)]))
-        scales = [g.sqrt(rows.weight) / rows.sd for rows in others]
         blocks = [self._block(*each) for each in zip(shifted, scales, groups, strict=True)]
         blocks = [each for block in blocks for each in compressed(block, len(self.local), self.groups)]
         deepest = max([0, *(np.bincount(block.group).max() for block in blocks if block.group is not None)])
@@ -143,8 +154,35 @@ class Gaussian:
         self._nodes = [g.reshape(priors[0], (len(self.local), self.groups)), priors[1]]
         self._nodes += [node for block in self.blocks for node in block.nodes]
         self._require_rank(unknowns)
-        self.summary = self._call([], (2,), lambda triangle: triangle.summary())
+        # Under a common scale the residuals have no unit, and an exact fit must be seen as one.
+        harmless = 0.01 if scale is ONE else 0 if any(node.unknowns for node in self._nodes) else np.inf
+        self.summary = self._call([], (2,), lambda triangle: triangle.summary(harmless))
         """The log determinant of the precision's root, and the least sum of squares."""
+
+    def _turn(self, unknown: Unknown, residuals: list[Node], scales: list[Node]) -> bool:
+        """Independent Normals stay so when rotated; along their design's singular vectors, each row has only one.
+
+        Changes the residual and scale of the one factor that has the unknown, if that saves work.
+        """
+        name, size = unknown.name, unknown.size
+        own = [i for i, node in enumerate(residuals) if name in node.unknowns]
+        if len(own) != 1 or name not in self._shifts or size < _WORTH_TURNING:
+            return False
+        residual, weights = residuals[own[0]], separate(scales[own[0]]) or {}
+        if len(weights) != 1 or max(size, residual.size) > _MOST_TURNED:
+            return False
+        slope = slopes(residual, unknown.node, each=True)
+        if slope is None or not slope.is_constant:
+            return False
+        ((scales[own[0]], weight),) = weights.items()
+        left, sizes, right = np.linalg.svd((slope.array * weight).T)
+        sizes = np.pad(np.where(sizes > ROUNDING * sizes[0], sizes, 0), (0, residual.size - len(sizes)))
+        rest = g.apply("matvec", g.data(left.T), at_zero(residual, {name: unknown.node}) * g.data(weight))
+        flat = g.reshape(unknown.node, (size,))
+        residuals[own[0]] = rest + g.take(flat, np.arange(residual.size) % size) * g.data(sizes)
+        turned = {name: g.reshape(g.apply("matvec", g.data(right.T), flat), unknown.node.shape)}
+        self._shifts = dict(zip(self._shifts, g.substitute(list(self._shifts.values()), turned), strict=True))
+        return True
 
     def _shifted(self, node: Node) -> Node:
         return g.substitute([node], self._shifts)[0]
@@ -233,7 +271,7 @@ class Gaussian:
         if not batched.leaves:
             with np.errstate(all="ignore"):
                 return g.data(compute())
-        cost = batched.cost + 1000 + rows * self._width * (6 + self._width / 5 + 8 * own**2)
+        cost = batched.cost + 1000 + 5 * cells + rows * self._width * (6 + self._width / 5 + 8 * own**2)
         routine = Reading(compute, tuple(map(len, batched.leaves.values())), shape, cost, tuple(self._nodes))
         return g.apply("call", *(g.unknown(*leaf) for leaf in batched.leaves.items()), detail=routine)
 
@@ -255,7 +293,8 @@ class Gaussian:
             found[:, 0] += offset
             return found
 
-        return self._call(more, (2, node.size), read, places.size * (self._width + len(local)))
+        spread = places.size if len(local) > 1 or more[0].unknowns else node.size
+        return self._call(more, (2, node.size), read, spread * (self._width + len(local)))
 
 
 def _group(node: Node, names: Sequence[str]) -> Array | None:

@@ -60,10 +60,13 @@ class Inference:
         found = [v.name for v in ancestors(names, self.variables) if not v.law.proper and v.name not in self._needed]
         return found[0] if found else None
 
-    def _asked(self, names: frozenset[str], ask: Callable[[Queries], Marginal]) -> Marginal:
-        """By stand-ins if that works; else with more in the solution, or with less of it in closed form."""
+    def require_proper(self, names: frozenset[str]) -> None:
         if name := self.improper_behind(names):
             raise NoExactAnswerError(f"the prior of {name.lstrip('~')} is improper")
+
+    def _asked(self, names: frozenset[str], ask: Callable[[Queries], Marginal]) -> Marginal:
+        """By stand-ins if that works; else with more in the solution, or with less of it in closed form."""
+        self.require_proper(names)
         try:
             return ask(self._solved())
         except NoExactAnswerError:
@@ -80,7 +83,7 @@ class Inference:
     def drawn(self, variable: Variable, position: int) -> Marginal:
         """Of one of `variables` on which no other depends."""
         variable = self.variables[variable.name]
-        if variable.law.family.name == "Density":
+        if not variable.law.event_ndim and variable.law.family.name in ("Density", "VonMises"):
             return self.marginal(variable.value, position)
         found = self._asked(variable.law.unknowns, lambda queries: queries.of_variable(variable, position))
         if variable.law.family.name == "Categorical" and variable.labels is None:

@@ -47,6 +47,7 @@ class Joint(Mapping[str, Marginal]):
 
     def pdf(self, x: Any) -> Any:
         """As the ratio of the evidence with the vector to that without it."""
+        self._inference.require_proper(self._variable.law.unknowns)
         x, shape = np.asarray(x, dtype=float), self._variable.shape[1:]
         if x.shape[-len(shape) :] != shape:
             raise SettingError(f"one value has shape {shape}, but this has shape {x.shape}")

@@ -13,9 +13,11 @@ from bayes_pp.exact.points import Points
 from bayes_pp.exact.target import Function, Target, Unsure
 from bayes_pp.graph import Array
 from bayes_pp.graph.panels import FLAT, ORDER, TO_SERIES, WEIGHTS, Panels, cover
+from bayes_pp.graph.peaks import find_peaks
 
 _NEGLIGIBLE = -700.0
 _ROUNDS = 45
+_OUTER_REACH = 1e30
 _MOST_CELLS = 3e7
 
 
@@ -35,8 +37,12 @@ class Lines:
     ) -> None:
         self.target, self.order, self.states, self.u, self.scans = target, order, states, u, scans
         self.tolerance, self.count = tolerance, len(states)
-        scan = np.tile(scans[order[0]], (self.count, 1))
+        # An outer line stops sooner, since the scale of an inner one may grow with it.
+        far = np.inf if len(order) == 1 else _OUTER_REACH if target.axes[order[0]].is_line else np.log(_OUTER_REACH)
+        scan = np.tile(np.unique(np.clip(scans[order[0]], -far, far)), (self.count, 1))
         logs = self._raw(np.arange(self.count), scan)
+        if len(order) == 1 and target.has_limits and len(empty := np.flatnonzero((logs == -np.inf).all(axis=1))):
+            self._find_support(scan, logs, empty)
         # Far out, a density may be past computing. Stop short of that, and go on in a straight line.
         trusted, places = logs < np.inf, np.arange(scan.shape[1])
         walls = ~trusted & ~np.pad(trusted[:, 1:], ((0, 0), (0, 1))) | ~trusted & ~np.pad(
@@ -50,7 +56,7 @@ class Lines:
         beyond = heights.max(axis=1) > np.take_along_axis(logs, top, axis=1)[:, 0] - 100
         self.unknowable = beyond | (last - first < 4) | ~trusted.any(axis=1)
         first[self.unknowable], last[self.unknowable] = 0, -1
-        reach = scan[0, first, None], scan[0, last, None]
+        reach = scan[np.arange(self.count), first, None], scan[np.arange(self.count), last, None]
         self.axis = replace(target.axes[order[0]], reach=reach)
         many = self.count > 20 or len(order) > 1
         logs[~trusted | (scan < reach[0]) | (scan > reach[1])] = -np.inf
@@ -58,6 +64,19 @@ class Lines:
         # Lines whose mass is nothing beside the others' need not be accurate.
         floor = panels.top[panels.inside > 0].max(initial=-np.inf) - 300
         self.panels = panels.refined(tolerance, 120 if many else 1500, floor)
+
+    def _find_support(self, scan: Array, logs: Array, empty: Array) -> None:
+        """On lines where it is so narrow that the scan missed it, move a point of the scan there."""
+
+        def nearness(owner: Array, along: Array) -> Array:
+            return self.target.nearness(*self._placed(empty[owner], along)).reshape(along.shape)
+
+        peaks = find_peaks(nearness, scan[empty], 1)
+        rows = empty[peaks.owner]
+        places = np.clip((scan[rows] < peaks.at[:, None]).sum(axis=1), 1, scan.shape[1] - 2)
+        if len(rows):
+            scan[rows, places], logs[rows, places] = peaks.at, self._raw(rows, peaks.at[:, None])[:, 0]
+            scan.sort()
 
     def _placed(self, owner: Array, along: Array) -> tuple[Array, Array]:
         rows = np.repeat(owner, along.shape[1])
@@ -87,14 +106,16 @@ class Lines:
             if len(self.order) > 1:
                 self._inner(self.states[self.unknowable], self.u[self.unknowable]).require_finite()
             raise Unsure(f"the density is infinite, or cannot be computed, for a range of {name}")
-        if np.isinf(self.panels.tails).any():
-            side, line = np.argwhere(np.isinf(self.panels.tails))[0]
-            end = self.axis.upper if bool(side) == self.axis.rises else self.axis.lower
-            edge = self.panels.points[self.panels.ends[side, line], -side]
-            level = np.ptp(self._raw(np.array([line]), np.array([[edge, edge / 2]]))) < 1e-6
-            if abs(edge) < (9 if level or not self.axis.is_line else 1e9):
-                raise Unsure(f"the density is still rising where {name} can be followed no further")
-            raise escaping(name, float(end))
+        edges = self.panels.points[self.panels.ends, [[0], [-1]]]
+        level = np.zeros(edges.shape, dtype=bool)
+        if self.axis.is_line and (cut := np.flatnonzero((np.abs(edges) < 1e9).any(axis=0))).size:
+            # Overflow ends a plateau long before its slope against the stretched line could show that it is one.
+            logs = self._raw(cut, np.vstack([edges[:, cut], 0.7 * edges[:, cut]]).T)
+            level[:, cut] = (np.abs(logs[:, :2] - logs[:, 2:]) < 1e-6).T & (np.abs(edges[:, cut]) > 9)
+        for side, line in np.argwhere(np.isinf(self.panels.tails) | level):
+            if level[side, line] or abs(edges[side, line]) > (1e9 if self.axis.is_line else 9):
+                raise escaping(name, float(self.axis.upper if bool(side) == self.axis.rises else self.axis.lower))
+            raise Unsure(f"the density is still rising where {name} can be followed no further")
 
     def _log_shares(self, panels: Panels) -> Array:
         totals = self.panels.log_total
@@ -137,17 +158,18 @@ class Lines:
             elif source.count:
                 values[live] = function(source)
             terms = weighted(logs, values).transpose(0, 2, 1) * panels.half[:, None, None]
-            if not turn:
-                total, error = self._tails(logs, values)
             areas, gaps = terms @ WEIGHTS, np.abs(terms @ TO_SERIES[:, -3:]).sum(axis=2)
             sizes = size + self._by_line(panels, np.abs(terms) @ WEIGHTS)
-            allowed = self.tolerance * 10 * (importance @ np.nan_to_num(sizes, posinf=0) + floor)
+            if not turn:
+                total, error = self._tails(logs, values, sizes + np.where(np.isfinite(floor), floor, 0))
+            allowed = min(10 * self.tolerance, 5e-8) * (importance @ np.nan_to_num(sizes, posinf=0) + floor)
             rough = gaps * (importance[panels.owner, None] * self.count**0.5) > allowed
             busy = (rough & np.isfinite(total + sizes)[panels.owner]).any(axis=1) & panels.divisible()
             busy &= turn < _ROUNDS - 1 and busy.sum() <= 300 * self.count and busy.sum() * values[0].size < _MOST_CELLS
-            gaps += doubts.transpose(0, 2, 1) @ WEIGHTS * panels.half[:, None]
-            for sums, each in ((total, areas), (error, gaps), (size, np.abs(areas))):
-                sums += self._by_line(panels, np.where(busy[:, None], 0, each))
+            gaps += np.hypot.reduce(doubts * WEIGHTS[:, None], axis=1) * panels.half[:, None]
+            # Errors of different panels are taken as independent.
+            for add, sums, each in ((np.add, total, areas), (np.hypot, error, gaps), (np.add, size, np.abs(areas))):
+                add.at(sums, panels.owner[~busy], each[~busy])
             if not busy.any():
                 break
             panels = panels.halves(busy)
@@ -159,16 +181,18 @@ class Lines:
         np.add.at(sums, panels.owner, values)
         return sums
 
-    def _tails(self, logs: Array, values: Array) -> tuple[Array, Array]:
+    def _tails(self, logs: Array, values: Array, typical: Array) -> tuple[Array, Array]:
         """What lies beyond the ends, and how far that moves with the stretch that gives its slope."""
         panels, found = self.panels, np.zeros((2, self.count, values.shape[2]))
-        signs = np.sign(np.stack([values[panels.ends[0], 0], values[panels.ends[1], -1]]))
+        outermost = np.stack([values[panels.ends[0], 0], values[panels.ends[1], -1]])
+        # A value that has not grown is as good as constant, whatever slope rounding gives it.
+        signs, grown = np.sign(outermost), np.abs(outermost) > 30 * typical
         for column in np.flatnonzero(signs.any(axis=(0, 1))):
             sizes = np.where(np.isfinite(values[..., column]), logs + np.log(np.abs(values[..., column])), -np.inf)
             for each, reach in zip(found, (ORDER, ORDER // 2), strict=True):
                 edge, fall = panels.slopes(sizes, reach)
-                # A value that is zero just inside the end says nothing of a slope.
-                fall = np.where(fall == -np.inf, panels.slopes(logs, reach)[1], fall)
+                steady = (fall == -np.inf) | (~grown[..., column] & (fall < 0.1 * panels.slopes(logs, reach)[1]))
+                fall = np.where(steady, panels.slopes(logs, reach)[1], fall)
                 beyond = np.where(fall > 100 * FLAT, np.exp(edge) / fall, np.inf)
                 each[:, column] = np.where(edge > _NEGLIGIBLE, beyond * signs[..., column], 0).sum(axis=0)
         return found[0], np.where(np.isfinite(found[0]), np.abs(found[0] - found[1]), 0)
@@ -179,6 +203,5 @@ class Lines:
         return np.nan_to_num(self.panels.cdf(owner, np.tile(u, self.count))).reshape(self.count, len(u))
 
     def pdf(self, u: Array) -> Array:
-        self.target.work = 0
         logs = self._log_density(np.arange(self.count), np.tile(u, (self.count, 1)))
         return np.nan_to_num(np.exp(logs - self.panels.log_total[:, None]))

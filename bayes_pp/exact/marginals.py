@@ -43,6 +43,8 @@ class Marginal(ABC):
 
     discrete: bool = False
     labels: tuple[Any, ...] | None = None
+    has_pole: bool = False
+    """Whether it divides by something that has density at zero. However little, that leaves it no moments."""
 
     @abstractmethod
     def _cdf(self, x: Array) -> Array: ...
@@ -65,7 +67,7 @@ class Marginal(ABC):
     @cached_property
     def _mean(self) -> float:
         with np.errstate(all="ignore"):
-            return float(self._find_mean())
+            return np.nan if self.has_pole else float(self._find_mean())
 
     @cached_property
     def _variance(self) -> float:

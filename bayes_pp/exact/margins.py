@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,7 +11,7 @@ from bayes_pp import graph as g
 from bayes_pp.exact.elements import picked
 from bayes_pp.exact.marginals import Marginal, between
 from bayes_pp.exact.mixtures import Mixture, Moments, integral_of, mixed_mean, mixed_variance, moments_of
-from bayes_pp.exact.problem import Problem, Term, Unknown
+from bayes_pp.exact.problem import Problem, Term, Unknown, limit_term
 from bayes_pp.exact.quadrature import Quadrature
 from bayes_pp.exact.solution import Outer
 from bayes_pp.exact.target import Unsure
@@ -58,6 +57,10 @@ class Margin(Marginal):
         return mixed_variance(self.source.quadrature, moments_of(self.node), self._mean)
 
 
+def _with_nodes(problem: Problem, nodes: list[Node]) -> tuple[Term, ...]:
+    return tuple(Term(node, is_limit=term.is_limit) for term, node in zip(problem.terms, nodes, strict=True))
+
+
 def in_numbers(problem: Problem, node: Node) -> tuple[Problem, Node]:
     """With each continuous vector as unknowns of one number."""
     unknowns, change = {}, {}
@@ -69,16 +72,17 @@ def in_numbers(problem: Problem, node: Node) -> tuple[Problem, Node]:
             change[name] = g.reshape(g.stack([each.node for each in own]), old.node.shape)
         unknowns |= {each.name: each for each in own}
     node, *nodes = g.substitute([node, *(term.node for term in problem.terms)], change)
-    return Problem(unknowns, tuple(map(Term, nodes))), picked(node, 0, lambda *_: None)
+    return Problem(unknowns, _with_nodes(problem, nodes)), picked(node, 0, lambda *_: None)
 
 
-def changed_variable(problem: Problem, name: str, slope: Node, offset: Node) -> Outer:
+def changed_variable(problem: Problem, name: str, slope: Node, offset: Node, support: Range) -> Outer:
     """With `VALUE`, which is slope × x + offset, in place of the single number x."""
     old, x = problem.unknowns[name], (VALUE - offset) / slope
     nodes = g.substitute([term.node for term in problem.terms], {name: g.reshape(x, old.node.shape)})
-    inside = g.apply("and", g.less(old.lower[0], x), g.less(x, old.upper[0]))
-    terms = (*map(Term, nodes), Term(g.where(inside, -g.log(g.apply("abs", slope)), -np.inf)))
-    low, high = extent(slope * old.node + offset, problem.known)
+    limits = [limit_term(g.number(end), x) for end in old.lower if end > -np.inf]
+    limits += [limit_term(x, g.number(end)) for end in old.upper if end < np.inf]
+    terms = (*_with_nodes(problem, nodes), *limits, Term(-g.log(g.apply("abs", slope))))
+    low, high = support
     new = replace(old, node=VALUE, lower=np.array([low]), upper=np.array([high]), variable=None)
     others: dict[str, Unknown] = {other: each for other, each in problem.unknowns.items() if other != name}
     return Outer(Problem({new.name: new, **others}, terms))
@@ -156,22 +160,11 @@ class Transformed(Marginal):
             quadrature, x = self.base.source.quadrature, self.base.node
         else:
             assert isinstance(self.base, Mixture)
-            quadrature, x = integral_of(self.base.rough_log_density, self.base)
+            quadrature, x = integral_of(self.base)
         return quadrature, moments_of(g.substitute([self.node], {VALUE.detail: x})[0])
 
-    def _unless_a_pole(self, find: Callable[[], float]) -> float:
-        """A pole where the density is not zero leaves no moments, however little mass is near it."""
-        ends = self.base.support()
-        for node in g.walk([self.node]):
-            inverts = node.op == "divide" or (node.op == "power" and extent(node.args[1], {})[0] <= -1)
-            if inverts and (below := node.args[node.op == "divide"]).unknowns:
-                low, high = extent(below, {VALUE.detail: ends})
-                if low < 0 < high:
-                    return np.nan
-        return find()
-
     def _find_mean(self) -> float:
-        return self._unless_a_pole(lambda: mixed_mean(*self._moments, self.support()))
+        return mixed_mean(*self._moments, self.support())
 
     def _find_variance(self) -> float:
         return mixed_variance(*self._moments, self._mean)

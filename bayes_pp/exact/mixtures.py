@@ -25,7 +25,7 @@ type Moments = Callable[[Points], list[tuple[Array, Array, Array]]]
 _ROUGH = np.array([np.inf])
 _CELLS = 2_000_000
 _FAR = 1e300
-_LANDMARKS = np.array([1e-9, 1e-4, 0.02, 0.2, 0.5, 0.8, 0.98, 1 - 1e-4, 1 - 1e-9])
+_LANDMARKS = np.array([0.001, 0.1, 0.3, 0.5, 0.7, 0.9, 0.999])
 _NOWHERE = Points({}, 1)
 
 
@@ -44,17 +44,22 @@ def _of_moments(quadrature: Quadrature | None, moments: Moments, each: Callable[
 
 def mixed_mean(quadrature: Quadrature | None, moments: Moments, support: Range) -> float:
     """Accurate on the scale of the spread, however far that lies from zero."""
-    centre = _of_moments(quadrature, moments, lambda mean, _: mean, _ROUGH)
-    if quadrature is None or not np.isfinite(centre):
-        return centre
-    spread = _of_moments(
-        quadrature, moments, lambda m, v: np.abs(m - centre) + np.sqrt(np.where(v < np.inf, v, 0)), _ROUGH
-    )
-    if not np.isfinite(spread):
+
+    def spread(centre: float) -> Callable[[Array, Array], Array]:
+        return lambda mean, variance: np.abs(mean - centre) + np.sqrt(np.where(variance < np.inf, variance, 0))
+
+    size = _of_moments(quadrature, moments, spread(0), _ROUGH) if quadrature else np.inf
+    if not np.isfinite(size):
+        # Each component may have a mean while their sds have none, as in a Cauchy.
+        centre = _of_moments(quadrature, moments, lambda mean, _: mean, _ROUGH)
+        if quadrature is None or not np.isfinite(centre):
+            return centre
         if np.isinf(support).all():
-            return np.nan  # As for a Cauchy: each component has a mean, but their sds have none.
-        spread = abs(centre - min(support, key=abs))
-    floor = np.array([spread + 1e-8 * abs(centre) + 1e-300])
+            return np.nan
+        return _of_moments(quadrature, moments, lambda mean, _: mean, np.zeros(1))
+    loose = np.array([1e6 * size + 1e-300])
+    centre = _of_moments(quadrature, moments, lambda mean, _: mean, loose)
+    floor = np.array([_of_moments(quadrature, moments, spread(centre), loose) + 1e-8 * abs(centre) + 1e-300])
     return centre + _of_moments(quadrature, moments, lambda mean, _: mean - centre, floor)
 
 
@@ -66,10 +71,11 @@ def moments_of(node: g.Node) -> Moments:
     return lambda at: [(np.ones(1), at.evaluate([node])[0], np.zeros(1))]
 
 
-def integral_of(log_density: Callable[[Array], Array], marginal: Marginal) -> tuple[Quadrature, g.Node]:
+def integral_of(marginal: Mixture) -> tuple[Quadrature, g.Node]:
     """A marginal as an unknown of its own, for means that have no formula."""
     x, (low, high) = g.unknown("the value", ()), marginal.support()
-    term = call(lambda x, *_: log_density(x), x, *marginal.ppf(_LANDMARKS), cost=2000)
+    cost = 100 * len(marginal.parts) * (marginal.outer.quadrature.size if marginal.outer else 1)
+    term = call(lambda x, *_: marginal.rough_log_density(x), x, *marginal.ppf(_LANDMARKS), cost=cost)
     return Quadrature(Problem({x.detail: Unknown(x, np.array([low]), np.array([high]))}, (Term(term),))), x
 
 
@@ -159,7 +165,7 @@ class Mixture(Marginal):
             return np.logaddexp.reduce(
                 [np.log(p.weight) + p.log_density(x) for p in (part.fixed() for part in self.parts)]
             )
-        return np.log(self._mixed(x.ravel(), None, np.inf)[0]).reshape(x.shape)
+        return np.log(self._mixed(x.ravel(), None, _FAR)[0]).reshape(x.shape)
 
     @cached_property
     def _moments(self) -> tuple[Quadrature | None, Moments]:
@@ -168,7 +174,7 @@ class Mixture(Marginal):
                 (p.weight, *p.form.moments(*p.parameters)) for p in self._at(at) if p.form.moments
             ]
         if not self.discrete:
-            quadrature, x = integral_of(self.rough_log_density, self)
+            quadrature, x = integral_of(self)
             return quadrature, moments_of(x)
         low, high = self.ppf([1e-12, 1 - 1e-11])
         if not high - low < 1e5:

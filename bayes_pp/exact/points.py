@@ -68,6 +68,7 @@ class Points:
     def __init__(self, values: Mapping[str, Array], count: int) -> None:
         self.values, self.count = values, count
         self._kept: dict[Node, Array] = {}
+        self.work = 0.0
 
     def evaluate(self, roots: Sequence[Node]) -> list[Array]:
         """Single numbers, as columns. A constant has one row."""
@@ -79,6 +80,7 @@ class Points:
         for node in calls:
             if node not in self._kept:
                 self._kept[node] = Batched([node])(self.values, self.count)[0]
+                self.work += node.detail.cost * self.count
         names = {node: f"~call {i}" for i, node in enumerate(calls)}
         light = g.substitute(roots, {node: g.unknown(name, node.shape) for node, name in names.items()})
         values = {**self.values, **{name: self._kept[node] for node, name in names.items()}}

@@ -9,9 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from bayes_pp import graph as g
-from bayes_pp.errors import DataError
+from bayes_pp.errors import DataError, NoExactAnswerError
 from bayes_pp.exact.densities import Limit, factor_formula
 from bayes_pp.exact.expansion import affine
+from bayes_pp.families import Law
+from bayes_pp.families.constraints import SIMPLEX
 from bayes_pp.graph import Array, Node
 from bayes_pp.graph.ranges import Known, Range, extent
 from bayes_pp.model.bound import Factor, Variable
@@ -51,6 +53,10 @@ class Term:
     factor: Factor | None = None
     """What it is the density of, unless a step made it."""
     is_limit: bool = False
+
+
+def limit_term(smaller: Node, larger: Node, factor: Factor | None = None) -> Term:
+    return Term(g.where(g.apply("less_equal", smaller, larger), 0, -np.inf), factor, is_limit=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +115,7 @@ def pose(variables: Sequence[Variable], likelihood: Sequence[Factor], given: Kno
             -np.inf if lower is None else extent(lower, known)[0],
             np.inf if upper is None else extent(upper, known)[1],
         )
+        ends = (np.ceil(ends[0]), np.floor(ends[1])) if variable.law.discrete else ends
         known[variable.name] = (variable.states.start, variable.states.stop - 1) if variable.states else ends
         low, high = (np.full(variable.node.size, float(end)) for end in known[variable.name])
         unknowns[variable.name] = Unknown(variable.node, low, high, variable.law.discrete, variable)
@@ -116,6 +123,7 @@ def pose(variables: Sequence[Variable], likelihood: Sequence[Factor], given: Kno
     terms: list[Term] = []
     limits: list[tuple[Limit, Factor | None]] = []
     for factor in (*(factor for variable in variables for factor in variable.prior), *likelihood):
+        _require_probabilities(factor.name, factor.law, unknowns)
         formula = factor_formula(factor, known)
         terms += [Term(node, factor) for node in formula.terms]
         limits += [(limit, factor) for limit in formula.limits]
@@ -130,8 +138,31 @@ def pose(variables: Sequence[Variable], likelihood: Sequence[Factor], given: Kno
         # A limit on what is only given says which data are possible, not what the unknowns are.
         only_given = (used := smaller.unknowns | larger.unknowns) and used.isdisjoint(unknowns)
         if not only_given and extent(smaller, known)[1] > extent(larger, known)[0]:
-            terms.append(Term(g.where(g.apply("less_equal", smaller, larger), 0, -np.inf), source, is_limit=True))
+            terms.append(limit_term(smaller, larger, source))
     return Problem(unknowns, tuple(terms))
+
+
+def _require_probabilities(name: str, law: Law, unknowns: Mapping[str, Unknown]) -> None:
+    """The spelled densities trust them to sum to 1; binding could check that only for discrete unknowns."""
+    for component in law.components:
+        _require_probabilities(name, component, unknowns)
+    for node, rule in zip(law.parameters, law.family.spellings[0].constraints, strict=False):
+        if (
+            rule is SIMPLEX
+            and node.unknowns <= unknowns.keys()
+            and not all(unknowns[n].discrete for n in node.unknowns)
+        ):
+            totals = g.evaluate([node], {n: _typical(unknowns[n], i) for i, n in enumerate(sorted(node.unknowns))})[0]
+            if (np.abs(totals.sum(axis=-1) - 1) > 1e-6).any():
+                raise NoExactAnswerError(f"the probabilities of {name} do not sum to 1 for all values of the unknowns")
+
+
+def _typical(unknown: Unknown, turn: int) -> Array:
+    shares = 0.1 + 0.8 * ((np.arange(unknown.size) + 0.37 * turn + 1) * 0.618 % 1)
+    low = np.where(np.isfinite(unknown.lower), unknown.lower, np.minimum(unknown.upper, 1) - 1)
+    values = (low + shares * np.minimum(unknown.upper - low, 1) * (not unknown.discrete)).reshape(unknown.node.shape)
+    is_simplex = unknown.variable and unknown.variable.law.event_ndim and unknown.range == (0, 1)
+    return values / values.sum(axis=-1, keepdims=True) if is_simplex else values
 
 
 def _tightens(limit: Limit, unknowns: dict[str, Unknown], known: Known) -> bool:

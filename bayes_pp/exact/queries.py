@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from bayes_pp.exact.standins import StandIn, StandIns, scaled
 from bayes_pp.exact.target import require_small
 from bayes_pp.graph import Node
 from bayes_pp.graph.operations import ELEMENTWISE, TESTS
-from bayes_pp.graph.ranges import MOVES
+from bayes_pp.graph.ranges import MOVES, extent
 from bayes_pp.graph.structure import owners
 from bayes_pp.model.bound import Variable
 
@@ -48,7 +49,29 @@ class Queries:
         stand_ins = self.stand_ins
         found = stand_ins.in_block(node, position) or stand_ins.without_gaussians([stand_ins.pick(node, position)])[0]
         stand_ins.require_independence(found.unknowns)
-        return self._number(found)
+        marginal = self._number(found)
+        marginal.has_pole = not marginal.discrete and self._has_pole(found)
+        return marginal
+
+    def _has_pole(self, root: Node) -> bool:
+        """Whether some fraction that it grows with has a denominator that crosses zero."""
+        known, pending = self.stand_ins.known, [root]
+        while pending:
+            node = pending.pop()
+            inverts = node.op == "power" and node.args[1].is_constant and node.args[1].array.max() <= -1
+            if node.unknowns and (inverts or node.op == "divide"):
+                below = node.args[not inverts]
+                low, high = extent(below, known)
+                pieces = [name for name in below.unknowns if not self._is_discrete(name) and affine(below, name, known)]
+                if (
+                    low < 0 < high
+                    and pieces
+                    and (len(below.unknowns) == 1 or np.isinf([known[n] for n in pieces]).all(axis=1).any())
+                ):
+                    return True
+            if node.unknowns and node.op in ("add", "subtract", "multiply", "negative", "divide", "reshape"):
+                pending += node.args[:1] if node.op == "divide" else node.args
+        return False
 
     def _mixture(self, parts: Conditional) -> Marginal:
         parts = tuple(each for part in parts for each in self._compounded(part))
@@ -62,10 +85,13 @@ class Queries:
 
     def _compounded(self, part: Part) -> list[Part]:
         """With as many stand-ins as can be integrated out, each once no other needs it."""
-        self.stand_ins.require_independence(unknowns_of([part]))
         pending, done = [part], []
         while pending:
             part = pending.pop(0)
+            if len(pending) + len(done) < _MOST_PARTS and (branches := self._branches(part)):
+                pending += branches
+                continue
+            self.stand_ins.require_independence(unknowns_of([part]))
             for each in self._last(unknowns_of([part])):
                 found = [compound(part, each.node.detail, law, self.stand_ins.known) for law in each.parts]
                 if all(found) and len(pending) + len(done) + len(found) < _MOST_PARTS:
@@ -74,6 +100,17 @@ class Queries:
             else:
                 done.append(part)
         return done
+
+    def _branches(self, part: Part) -> list[Part]:
+        """Where outer unknowns choose between stand-ins, as a change point does: a part for each choice."""
+        names = self.stand_ins.all.keys()
+        for node in reversed(g.walk(part.parameters)):
+            if node.op == "where" and not node.shape and node.unknowns & names and not node.args[0].unknowns & names:
+                test, *choices = node.args
+                found = [part.rewritten(partial(g.substitute, replacements={node: each})) for each in choices]
+                weights = g.where(test, part.weight, 0), g.where(test, 0, part.weight)
+                return [replace(each, weight=weight) for each, weight in zip(found, weights, strict=True)]
+        return []
 
     def _last(self, names: Iterable[str]) -> list[StandIn]:
         used = self.stand_ins.behind(names)
@@ -184,6 +221,6 @@ class Queries:
         for name in sorted(plain.unknowns):
             line = None if problem.unknowns[name].discrete else affine(plain, name, problem.known)
             if line and self._steady(line[0]):
-                changed = changed_variable(problem, name, line[0], line[1])
+                changed = changed_variable(problem, name, line[0], line[1], extent(plain, problem.known))
                 return Margin(changed, VALUE.detail, 0, g.reshape(node, ()), outer)
         raise NoExactAnswerError("it is neither linear in one of its unknowns nor a function of one that is")

@@ -14,9 +14,11 @@ from bayes_pp.families import FAMILIES, Law
 from bayes_pp.graph import Node
 from bayes_pp.graph.structure import NOBODY, SEVERAL, owners
 from bayes_pp.model.bound import Factor, Variable
+from bayes_pp.model.values import Dim
 
 _MOST_GROUPS = 100
 _MOST_STATES = 1024
+_LONG_WALK = 30
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,20 @@ def uncentred(statement: Statement) -> Statement:
         law = Law(FAMILIES["Normal"], (ZERO, g.expand(sd, -1) if sd.shape else sd))
         raw = replace(old, name=f"{name} before centring", law=law)
         statement = statement.replaced(old, [raw], raw.node - g.expand(g.along("sum", raw.node), -1) / raw.shape[-1])
+    return statement
+
+
+def as_steps(statement: Statement) -> Statement:
+    """Each long random walk as its first value and independent steps."""
+    for name in [each.name for each in statement.variables if each.is_series and len(each.dims) == 1]:
+        old = next(each for each in statement.variables if each.name == name)
+        coefficients, sd, drift, start, start_sd = old.law.parameters
+        if coefficients.is_constant and coefficients.array.tolist() == [1] and old.shape[0] > _LONG_WALK:
+            first = Variable(f"{name}'s start", (), Law(FAMILIES["Normal"], (start, start_sd)), old.span)
+            dims = (Dim("position", old.shape[0] - 1),)
+            steps = Variable(f"{name}'s steps", dims, Law(FAMILIES["Normal"], (drift, sd)), old.span)
+            path = first.node + g.concatenate([g.number([0]), g.along("cumsum", steps.node)])
+            statement = statement.replaced(old, [first, steps], path)
     return statement
 
 

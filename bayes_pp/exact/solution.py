@@ -18,7 +18,7 @@ from bayes_pp.exact.conjugate import NoMatch
 from bayes_pp.exact.problem import Problem, Unknown, impossible, pose
 from bayes_pp.exact.quadrature import Quadrature
 from bayes_pp.exact.record import Declined, Derivation, Step
-from bayes_pp.exact.restating import Statement, restated, uncentred
+from bayes_pp.exact.restating import Statement, as_steps, restated, uncentred
 from bayes_pp.exact.target import MOST_DIMENSIONS, Target, Unsure, dimensions, state_count
 from bayes_pp.graph.ranges import Known
 
@@ -140,7 +140,7 @@ class Solution:
     """The posterior as that of a few outer unknowns, and closed forms given those."""
 
     def __init__(self, statement: Statement, kept: frozenset[str] = frozenset(), quick: bool = False) -> None:
-        statement = uncentred(statement)
+        statement = as_steps(uncentred(statement))
         problem, plans, most = _planned(statement, kept)
         if most and (other := restated(statement, derivation_of(plans).integrated)):
             attempt = _planned(other, kept)

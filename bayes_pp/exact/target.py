@@ -17,8 +17,11 @@ from bayes_pp.graph import Array
 from bayes_pp.graph.axes import FAR, Axis
 
 MOST_DIMENSIONS = 3
-_WORK = 4e10
-"""For one question, in estimated nanoseconds. It is counted, not timed, so that an answer never depends on load."""
+_WORK = 2.5e10
+"""For the posterior, in estimated nanoseconds. It is counted, not timed, so that no answer depends on load."""
+_LEAST_WORK = 3e9
+"""For one question about it."""
+_MOST_POINTS = 6_000_000
 _TYPICAL_POINTS = (1, 600, 6000, 80_000)
 
 type Function = Callable[[Points], Array]
@@ -73,10 +76,11 @@ class Target:
         self._terms = [collapsed(term.node) for term in problem.terms]
         self.constant = sum(float(term.array) for term in self._terms if term.is_constant)
         self._density = Batched([sum((term for term in self._terms if not term.is_constant), ZERO)])
+        self.has_limits = any(term.is_limit for term in problem.terms)
         self.cost = self._density.cost + 150
-        self.work = 0.0
+        self._work_left, self._patience = _WORK, 1.0
         self.expected_work = self.cost * self.count * _TYPICAL_POINTS[len(self.axes)]
-        if self.expected_work > _WORK:
+        if self.expected_work > _WORK or self.count * _TYPICAL_POINTS[len(self.axes)] > _MOST_POINTS:
             raise Unsure(f"summing and integrating over {self.names} would take too long for data of this size")
 
     @property
@@ -110,14 +114,32 @@ class Target:
         ]
         return Batched([g.along("max", g.reshape(g.apply("abs", node), (node.size,))) for node in powers])
 
-    def spend(self, count: int) -> None:
-        self.work += self.cost * count
-        if self.work > _WORK:
+    def begin_question(self) -> None:
+        self._work_left = self._patience * min(_WORK, max(_LEAST_WORK, 5 * self.expected_work))
+
+    def spend(self, work: float) -> None:
+        self._work_left -= work
+        if self._work_left < 0:
+            # A model may have hundreds of elements, all as hard as this one.
+            self._patience = max(self._patience / 2, 0.1)
             raise Unsure(f"the integral over {self.names} did not settle within the limit on work")
+
+    @cached_property
+    def _excess(self) -> Batched:
+        """By how much the worst limit is broken; negative if all hold with room."""
+        tests = [term.node.args[0] for term in self.problem.terms if term.is_limit and term.node.unknowns]
+        gaps = [g.reshape(test.args[0] - test.args[1], (test.size,)) for test in tests]
+        return Batched([g.along("max", g.concatenate([g.number([-FAR]), *gaps]))])
+
+    def nearness(self, states: Array, u: Array) -> Array:
+        """Where there is no density, this still rises towards the middle of where every limit holds."""
+        self.spend((self._excess.cost + 150) * len(states))
+        (excess,) = self._excess(self.points(states, u).values, len(states))
+        return np.nan_to_num(-np.sign(excess) * 1e3 * (np.log(np.abs(excess) + 1e-300) + 700), nan=-np.inf)
 
     def __call__(self, states: Array, u: Array) -> Array:
         """Against u, less `constant`. Never NaN; plus infinity where it is infinite or cannot be computed."""
-        self.spend(len(states))
+        self.spend(self.cost * len(states))
         values = self.points(states, u).values
         logs = self._density(values, len(states))[0]
         if self._exponents.roots and (lost := np.isnan(logs)).any():

@@ -35,12 +35,18 @@ class Triangle:
         """By point, the columns that the others all but account for."""
         return self.pivots[:, :-1] <= share * self.lengths[:, :-1]
 
-    def summary(self) -> Array:
-        """The log determinant of R, or minus infinity if it is not known; and the least sum of squares."""
+    def summary(self, harmless: float) -> Array:
+        """The log determinant of R, or minus infinity if it is not known; and the least sum of squares.
+
+        An error of `harmless` in the latter's root does not matter. If that is infinite, a root that is all rounding
+        is taken for zero.
+        """
         log_det = np.log(self.pivots[:, :-1]).sum(axis=1) + sum(np.log(row[:, 0]).sum(axis=1) for row in self.local)
         log_det = np.where(log_det == np.inf, np.nan, log_det)
-        left = np.where(self.pivots[:, -1] < ROUNDING * self.lengths[:, -1], 0, self.pivots[:, -1])
-        return np.stack([np.where(self.weak().any(axis=1), -np.inf, log_det), left**2], axis=1)
+        left, noise = self.pivots[:, -1], ROUNDING * self.lengths[:, -1]
+        lost = self.weak().any(axis=1) | (noise > np.maximum(harmless, 1e-4 * left))
+        left = np.where((left < noise) & (harmless == np.inf), 0, left)
+        return np.stack([np.where(lost, -np.inf, log_det), left**2], axis=1)
 
     def moments(self, local: Array, group: Array, dense: Array) -> Array:
         """By point: the means, then the sds, of linear functions of z.
@@ -51,7 +57,12 @@ class Triangle:
         count, width = len(self.dense), self.dense.shape[1] - 1
         dense = np.concatenate([np.broadcast_to(dense, (count, *dense.shape[1:])), np.zeros((count, 1, len(group)))], 1)
         own, variance = list(np.moveaxis(local, 1, 0)), np.zeros((count, len(group)))
-        for i, row in enumerate(self.local):
+        if len(self.local) == 1 and group.shape[1] > 1:
+            # Every function uses every group, so the sums are matrix products.
+            (row,), across = self.local, own[0].mT
+            variance += (row[:, :1] ** -2 @ across**2)[:, 0]
+            dense -= row[:, 1:] / row[:, :1] @ across
+        for i, row in enumerate(self.local if len(self.local) > 1 or group.shape[1] == 1 else ()):
             row, later = row[:, :, group], len(own) - i - 1
             weight = own[i] / row[:, 0]
             variance += (weight**2).sum(axis=-1)

@@ -101,7 +101,9 @@ class Panels:
     def _tails(self, reach: int) -> Array:
         edge, fall = self.slopes(self.logs, reach)
         with np.errstate(all="ignore"):
-            return np.where(fall > FLAT, np.exp(edge - self.top) / fall, np.inf)
+            # Beside a hole there is no slope, which does not matter where there is no mass either.
+            empty = (fall == -np.inf) & (edge < self.top - 700)
+            return np.where(fall > FLAT, np.exp(edge - self.top) / fall, np.where(empty, 0, np.inf))
 
     @cached_property
     def tails(self) -> Array:

@@ -88,3 +88,20 @@ def test_updating_equals_one_batch_and_gaps_are_left_out():
     assert updated.log_evidence == pytest.approx(whole.log_evidence, abs=1e-8)
     assert updated.summary().to_numpy() == pytest.approx(whole.summary().to_numpy(), abs=1e-6)
     assert any("missing" in note for note in updated.notes)
+
+
+def test_a_long_walk_seen_through_noise():
+    rng = np.random.default_rng(4)
+    y = np.cumsum(rng.normal(0, 0.3, 60)) + rng.normal(0, 0.3, 60)
+    text = "s ~ HalfNormal(scale=1); e ~ HalfNormal(scale=1); h ~ RandomWalk(sd=s, start_sd=2, size=len(y)); "
+    exact = solve(text + "observe y ~ Normal(h, sd=e)", y=y)
+    nodes, weights = np.polynomial.legendre.leggauss(48)
+    sds, weights = 0.5 * (nodes + 1), 0.5 * weights * stats.halfnorm.pdf(0.5 * (nodes + 1))
+    steps, totals = np.minimum.outer(np.arange(60), np.arange(60)), np.zeros(2)
+    for s, outer in zip(sds, weights, strict=True):
+        values, vectors = np.linalg.eigh(4 + s**2 * steps)
+        variances, turned = values + sds[:, None] ** 2, vectors.T @ y
+        masses = outer * weights * np.exp(stats.norm.logpdf(turned, 0, np.sqrt(variances)).sum(axis=1))
+        totals += [masses.sum(), masses @ ((values * turned / variances) @ vectors[40])]
+    assert exact.log_evidence == pytest.approx(np.log(totals[0]), abs=1e-6)
+    assert exact.posterior["h[40]"].mean() == pytest.approx(totals[1] / totals[0], abs=1e-6)

@@ -129,7 +129,10 @@ IMPROPER = {
     "s goes to 0": ("m ~ Normal(0, sd=1); s ~ HalfNormal(scale=1); observe y ~ Normal(m, sd=s)", {"y": [0.3] * 4}),
     "s goes to infinity": ("m ~ Flat(); s ~ Flat(lower=0); observe y ~ Normal(m, sd=s)", {"y": [0.3, 0.5]}),
     "t goes to infinity": (GROUPED + "s ~ HalfNormal(scale=1); observe y ~ Normal(a[g], sd=s)", {"g": G % 2, "y": Y}),
-    "l goes to minus infinity": ("m ~ Flat(); l ~ Flat(); a[g] ~ Normal(m, sd=exp(l)); observe y ~ Normal(a[g], sd=1)", {"g": G % 8, "y": Y}),
+    "l goes to minus infinity": (
+        "m ~ Flat(); l ~ Flat(); a[g] ~ Normal(m, sd=exp(l)); observe y ~ Normal(a[g], sd=1)", {"g": G % 8, "y": Y}
+    ),
+    "minus infinity, together": (FLAT + "observe y ~ Poisson(exp(a + b * x))", {"x": [0, 0, 1], "y": [0, 0, 3]}),
     "l goes to infinity": ("l ~ Flat(); observe y ~ StudentT(exp(l), 0, scale=1)", {"y": Y}),
     "d goes to infinity": ("m ~ Normal(0, sd=5); d ~ Flat(lower=0); observe y ~ StudentT(d, m, scale=1)", {"y": Y}),
     "q goes to infinity": ("m ~ Normal(0, sd=1); q ~ Flat(); observe y ~ Normal(m, sd=1)", {"y": Y}),
