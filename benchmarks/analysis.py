@@ -30,7 +30,6 @@ def measure(rows, folder):
     fit = MODEL.fit(data, seed=1)
     steps = {
         "read a CSV file": lambda: MODEL.prior_predictive(folder / "data.csv", draws=1),
-        "`probability`": lambda: fit.probability("b > 1"),
         "`predict`, all rows": lambda: fit.predict(data),
         "`loo`": fit.loo,
         "`evidence`": fit.evidence,

@@ -20,6 +20,7 @@ _MOST_CELLS = 3_200_000
 """Proposal points times dimensions, for each half of the draws."""
 _BATCH_CELLS = 2**19
 _GOOD_ENOUGH = 0.004
+_GOOD_ENOUGH_IF_COSTLY = 0.012
 _NO_OVERLAP = 0.4
 """An error this large means that a handful of points carry the estimate, and then it may be off by any amount."""
 
@@ -37,8 +38,13 @@ class Evidence:
         return f"Evidence(log={with_error(self.log, self.error)})"
 
 
-def bridge(draws: np.ndarray, log_density: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator) -> Evidence:
-    """The log integral of exp(`log_density`), which maps (n, dim) to (n,), from its draws (chain, draw, dim)."""
+def bridge(
+    draws: np.ndarray, log_density: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator, costly: bool = False
+) -> Evidence:
+    """The log integral of exp(`log_density`), which maps (n, dim) to (n,), from its draws (chain, draw, dim).
+
+    If the density is `costly`, a larger error will do.
+    """
     chains, length, dimensions = draws.shape
     if not dimensions:
         return Evidence(float(log_density(np.empty((1, 0)))[0]), 0.0)
@@ -77,7 +83,7 @@ def bridge(draws: np.ndarray, log_density: Callable[[np.ndarray], np.ndarray], r
         logs, from_draws, from_points = np.transpose([_solve(own.reshape(chains, half), new) for own, new in pairs])
         # The halves share the noise of the draws, each as fit and as judge, so that part does not average away.
         error = float(np.sqrt(from_draws.mean() + from_points.mean() / 2))
-        if error <= _GOOD_ENOUGH or count >= most:
+        if error <= (_GOOD_ENOUGH_IF_COSTLY if costly else _GOOD_ENOUGH) or count >= most:
             break
         count = min(4 * count, most)
     # Halves that differ by more than their errors allow have each missed something.

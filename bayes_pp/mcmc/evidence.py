@@ -18,6 +18,8 @@ from bayes_pp.mcmc.target import Target, coordinates_of, target_of
 from bayes_pp.model.draws import Draws
 
 _AVERAGED = 8
+_COSTLY = 100_000
+"""Operations in one evaluation of the density."""
 
 
 def evidence(draws: Draws, rng: np.random.Generator) -> Evidence:
@@ -41,7 +43,9 @@ def _summed(target: Target, draws: Draws, rng: np.random.Generator) -> Evidence:
     for _ in range(2 if coordinates.layers else 0):
         survey = survey.informed(coordinates.unconstrain(few, survey.settings, min(_AVERAGED, draws.count)))[0]
     points = coordinates.unconstrain(draws.pooled, survey.settings, draws.count)
-    return bridge(points.reshape(*draws.shape, -1), lambda trial: survey.surface(trial)[0], rng)
+    return bridge(
+        points.reshape(*draws.shape, -1), lambda trial: survey.surface(trial)[0], rng, survey.code.cost > _COSTLY
+    )
 
 
 def _unsummed(draws: Draws, rng: np.random.Generator) -> Evidence:

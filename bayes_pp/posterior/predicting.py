@@ -112,15 +112,24 @@ def _simulated(
         variable = bound.observed.get(name) or bound.unknowns.get(name)
         if value.labels is not None and decode:
             array = decoded(array, value.labels)
-        elif variable and variable.law.discrete:
-            array = whole_if_possible(array)
+        elif variable and variable.law.discrete and fits_integers(array):
+            array = _to_integers(array)
         result[name] = value.dims, array.reshape(*shape, *value.node.shape)
     return result
 
 
-def whole_if_possible(counts: Array) -> Array:
-    """As integers, unless some are missing or too large."""
-    return counts.astype(np.int64) if counts.min() > -(2**62) and counts.max() < 2**62 else counts
+def fits_integers(counts: Array) -> bool:
+    """Whether none is missing or too large."""
+    return bool(counts.min() > -(2**62) and counts.max() < 2**62)
+
+
+def _to_integers(counts: Array) -> Array:
+    """In the same memory, since a copy of a large prediction may not fit."""
+    flat = counts.reshape(-1)
+    for start in range(0, flat.size, 2**16):
+        part = flat[start : start + 2**16]
+        part.view(np.int64)[:] = part.astype(np.int64)
+    return flat.view(np.int64).reshape(counts.shape)
 
 
 def density(draws: Draws, name: str, at: Any, new: Data | None, seed: int) -> Estimate | Array:

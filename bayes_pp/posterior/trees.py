@@ -20,7 +20,7 @@ from bayes_pp.model.forward import require_room
 from bayes_pp.model.values import Dim, Dims, shape_of
 from bayes_pp.posterior import pointwise
 from bayes_pp.posterior.asking import at_draws
-from bayes_pp.posterior.predicting import Named, from_posterior, whole_if_possible, with_rows
+from bayes_pp.posterior.predicting import Named, fits_integers, from_posterior, with_rows
 
 SAMPLE_DIMS = ("chain", "draw")
 
@@ -85,18 +85,22 @@ def _present_rows(bound: BoundModel) -> dict[str, Array]:
     return found
 
 
+def _whole_if_possible(counts: Array) -> Array:
+    return counts.astype(np.int64) if counts.size and fits_integers(counts) else counts
+
+
 def kept_groups(draws: Draws, sample_stats: Mapping[str, Array]) -> dict[str, xr.Dataset]:
     """Those that are held in memory, and saved."""
     bound = draws.layout.bound
     axes, values, seen, rows = _fitted_axes(bound), {}, {}, _present_rows(bound)
     for name, value in bound.reported.items():
         whole = value.labels is not None or (name in bound.unknowns and bound.unknowns[name].law.discrete)
-        values[name] = value.dims, whole_if_possible(draws[name]) if whole else draws[name]
+        values[name] = value.dims, _whole_if_possible(draws[name]) if whole else draws[name]
     for name, variable in bound.observed.items():
         assert variable.observed is not None
         dims = with_rows(variable.value).dims
         array = variable.observed.array.reshape(shape_of(dims))[rows.get(name, ...)]
-        seen[name] = dims, whole_if_possible(array) if variable.law.discrete else array
+        seen[name] = dims, _whole_if_possible(array) if variable.law.discrete else array
     groups = {
         "posterior": _with_labels(_dataset(values, axes), {n: value.labels for n, value in bound.reported.items()}),
         "sample_stats": _dataset({name: ((), array) for name, array in sample_stats.items()}, axes),
