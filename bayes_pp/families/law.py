@@ -78,13 +78,13 @@ class Law:
     def truncate(self, lower: Node | None, upper: Node | None) -> Law:
         if lower is None and upper is None:
             return self
+        if self.discrete:
+            lower = None if lower is None else -g.apply("floor", -lower)
+            upper = None if upper is None else g.apply("floor", upper)
         if self.components:
             masses = g.stack([component.log_mass(lower, upper) for component in self.components], -1)
             weights = g.softmax(g.log(self.parameters[0]) + masses)
             return Law(self.family, (weights,), tuple(c.truncate(lower, upper) for c in self.components))
-        if self.discrete:
-            lower = None if lower is None else -g.apply("floor", -lower)
-            upper = None if upper is None else g.apply("floor", upper)
         return replace(self, lower=tighter("maximum", self.lower, lower), upper=tighter("minimum", self.upper, upper))
 
     def bounds(self) -> tuple[Node | None, Node | None]:

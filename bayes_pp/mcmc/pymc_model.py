@@ -87,9 +87,10 @@ def _half(law: Law) -> Any:
 def _is_native(law: Law) -> bool:
     """Whether PyMC has the same law, as a class of its own."""
     if law.components:
-        # Truncated, these two count as continuous in PyMC, which then refuses to mix them with counts.
-        odd = any(c.truncated and c.family.name in ("DiscreteUniform", "Geometric") for c in law.components)
-        return not odd and all(map(_is_native, law.components))
+        return all(map(_is_native, law.components))
+    if law.discrete and law.truncated:
+        # PyMC's others, truncated, count as continuous or have no density at their bound.
+        return law.family.name in ("Poisson", "NegativeBinomial")
     return law.family.pymc is not None and not (law.family.name == "Flat" and law.truncated and not _half(law))
 
 
@@ -138,7 +139,7 @@ def _unknown(variable: Variable, known: Mapping[str, Tensor], dims: tuple[str, .
     parents = sorted(law.unknowns)
 
     def bounds(*inputs: Tensor) -> tuple[Tensor | None, ...]:
-        given = dict(zip(parents, inputs[len(inputs) - len(parents) :], strict=True))
+        given = _as_given(parents, inputs[len(inputs) - len(parents) :], known)
         return tuple(None if end is None else _tensors([end], given)[0] for end in law.bounds())
 
     if not law.discrete and any(law.bounds()):
@@ -146,6 +147,11 @@ def _unknown(variable: Variable, known: Mapping[str, Tensor], dims: tuple[str, .
     return pt.specify_shape(
         _custom(name, Factor(name, law, variable.batch_shape, variable.node), variable, known, options), shape
     )
+
+
+def _as_given(parents: Sequence[str], inputs: Sequence[Tensor], known: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Without the leading axes that PyMC adds to a custom law's parameters."""
+    return {name: x[(0,) * (x.ndim - known[name].ndim)] for name, x in zip(parents, inputs, strict=True)}
 
 
 def _custom(
@@ -157,7 +163,7 @@ def _custom(
 
     def logp(value: Tensor, *inputs: Tensor) -> Tensor:
         return _tensors(
-            [density], {_VALUE: pt.specify_shape(value, variable.shape), **dict(zip(parents, inputs, strict=True))}
+            [density], {_VALUE: pt.specify_shape(value, variable.shape), **_as_given(parents, inputs, known)}
         )[0]
 
     def random(*inputs: g.Array, rng: np.random.Generator, size: Any) -> g.Array:

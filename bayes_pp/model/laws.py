@@ -85,6 +85,8 @@ class LawBinder:
             if written and len(value.dims) < constraint.ndim and kind:
                 raise ModelError(f"{part.family.name}'s {name} must be {kind}", written.span)
             arguments[name] = _Argument(value, constraint.ndim, shared)
+        if part.family.name == "LKJ" and arguments["eta"].value.dims:
+            raise ModelError("LKJ's eta must be a single number", part.span)
         if part.family.name == "Table" and not arguments["probabilities"].value.dims[-1].by_name:
             raise ModelError(
                 "Table takes labels with their probabilities", part.span, 'Write Table({"A": 0.4, "B": 0.6}).'

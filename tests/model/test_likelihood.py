@@ -28,6 +28,7 @@ DATA |= {"Y": [[1, 2], [None, None], [3, 1]], "x": [0.0, 1.0, 3.0]}
         ("y ~ Normal(a, sd=2, lower=0, left_censored=flag)", [N.pdf(1), N.cdf(2) - N.cdf(0), N.pdf(4), N.sf(0) ** -3]),
         ("y ~ Normal(a, sd=2, upper=top)", [*N.pdf([1, 2, 4]), 1 / N.cdf(1), 1 / N.cdf(3)]),
         ("y ~ Poisson(a, lower=0.5)", P.pmf([1, 2, 4]) / P.sf(0)),
+        ("y ~ ZeroInflatedPoisson(a, p_zero=0.3, lower=0.5)", P.pmf([1, 2, 4]) / P.sf(0)),
         ("gappy ~ Normal(a, sd=2)", N.pdf([1, 4])),
         ("gappy ~ Normal(a * gappy / gappy, sd=2)", N.pdf([1, 4])),
         ("Y ~ MvNormal(a, cov=4 * identity(2))", N.pdf([1, 2, 3, 1])),

@@ -77,6 +77,7 @@ PROGRAMS = [
     ("a ~ Mixture([0.5, 0.5], [Poisson(1)])", "2 weights for 1"),
     ("a ~ MvNormal([0, 0], cov=[[1, 2], [2, 1]])", "positive definite"),
     ("a ~ MvNormal([0, 0], cov=1)", "must be a matrix"),
+    ("a ~ LKJ([1, 2], size=3)", "eta must be a single number"),
     ("a ~ LKJ(2)", "Give its length with size="),
     ("a ~ Wishart(1, scale=identity(3))", "df must exceed"),
     ("a ~ Autoregression([0.5, 0.1], sd=1, size=5)", "Give start_sd="),
