@@ -81,11 +81,8 @@ def exact_sheet(exact: Exact, whole: bool) -> Sheet:
             lacking.append(name)
     for name in bound.observed:
         rows += _prediction_rows("prior predictive" if general else "predictive", exact.predictive, name, not whole)
-    # A column that no row fills is left out.
     header = ["", "mean", "sd", *QUANTILES, "closed form"]
-    kept = [i for i in range(len(header)) if any(row[i] for row in rows)]
-    left = [0, *[len(kept) - 1] * (len(header) - 1 in kept)]
-    grid = Grid([header[i] for i in kept], [[row[i] for i in kept] for row in rows], left) if rows else None
+    grid = Grid(header, rows, (0, len(header) - 1)).filled() if rows else None
     return Sheet(
         *(_general(exact) if general else [Headline(f"Exact, by {_METHODS[exact.method]}.", _evidence(exact), "pass")]),
         grid,

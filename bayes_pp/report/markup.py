@@ -19,7 +19,7 @@ _LOG_TEN = 2.302585092994046
 _LETTERS = {letter: f"\\{name}" for name, letter in GREEK.items()}
 # LaTeX, MathJax and KaTeX disagree about escapes inside \text, and agree about these outside it.
 _SIGNS = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
-    "\\": r"\backslash", "^": r"\wedge", "~": r"\sim", "<": "<", ">": ">", "|": r"\vert", "≤": r"\le", "≥": r"\ge",
+    "\\": r"\backslash", "^": r"\hat{\;}", "~": r"\sim", "<": "<", ">": ">", "|": r"\vert", "≤": r"\le", "≥": r"\ge",
     "±": r"\pm", "−": "-", "×": r"\times", "…": r"\dots", "∞": r"\infty",
 } | _LETTERS  # fmt: skip
 _SIGN = re.compile(f"([{re.escape(''.join(_SIGNS))}])")

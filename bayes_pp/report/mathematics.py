@@ -17,7 +17,7 @@ _OPERATORS = {
     "^": (_POWER, "^"),
 }  # fmt: skip
 _FUNCTIONS = {"sqrt": r"\sqrt{%s}", "abs": r"\left| %s \right|", "floor": r"\left\lfloor %s \right\rfloor"}
-_ROLES = {"observe": "observed", "impute": "imputed"}
+_ROLES = {"observe": r"\text{observe } ", "impute": r"\text{impute } "}
 _LONGEST_LIST = 12
 
 
@@ -27,8 +27,7 @@ def model_text(program: p.Program) -> str:
 
 def model_latex(program: p.Program) -> str:
     lines = [
-        f"{_left(line)} &{'=' if line.kind == 'derived' else r'\sim'} {_written(line.right)}"
-        + (f" &&{latex_text(f'({_ROLES[line.kind]})')}" if line.kind in _ROLES else "")
+        f"{_ROLES.get(line.kind, '')}{_left(line)} &{'=' if line.kind == 'derived' else r'\sim'} {_written(line.right)}"
         for line in program.statements
     ]
     return "\n".join([r"$\displaystyle \begin{aligned}", " \\\\\n".join(lines), r"\end{aligned}$"])

@@ -72,7 +72,7 @@ def fit_sheet(fit: Fit, whole: bool = False) -> Sheet:
     return Sheet(
         _headline(fit.diagnostics, f"{counted(statistics.chains, 'chain')} of {counted(statistics.draws, 'draw')}: "),
         bullets(fit.diagnostics.problems),
-        Grid(header, [_summary_row(fit, row, row in shares) for row in rows]),
+        Grid(header, [_summary_row(fit, row, row in shares) for row in rows]).filled(),
         left_out(len(rows), len(layout.names)),
         bullets(fit.notes),
     )
@@ -118,15 +118,15 @@ def check_sheet(check: Check, whole: bool = False) -> Sheet:
         # Where there is no mean to compare, the probability nearest a half says most.
         main = next((each for each in own if each.what == "mean"), min(own, key=lambda each: abs(each.exact - 0.5)))
         error = abs((main.sampled - main.exact) / main.gap) if main.gap and isfinite(main.gap) else 0.0
-        numbers = [supported(main.exact, error), supported(main.sampled, error), f"{abs(worst[i].gap):.1f}"]
-        mark = "" if _size(worst[i]) <= check.threshold else "unknown" if np.isnan(worst[i].gap) else "too large"
-        rows.append([names[i], main.what, *numbers, mark, worst[i].what, f"{check.detectable[names[i]]:.2f} sd"])
-    header = ["", "", "exact", "sampled", "largest gap", "", "found in", "could see"]
+        numbers = [supported(main.exact, error), supported(main.sampled, error)]
+        gap = "too large: " * (abs(worst[i].gap) > check.threshold) + f"{abs(worst[i].gap):.1f}"
+        rows.append([names[i], main.what, *numbers, gap, worst[i].what, f"{check.detectable[names[i]]:.2f} sd"])
+    header = ["", "compared", "exact", "sampled", "largest gap", "found in", "could see"]
     key = "Gaps are in Monte Carlo errors. The last column is the smallest shift that is caught 95 times in 100."
     return Sheet(
         Headline(f"{check.verdict.upper()}.", check.reason, check.verdict),
         bullets([problem for problem in check.problems if problem not in check.reason]),
-        *((Grid(header, rows, (0, 1, 5, 6)), Paragraph(key)) if rows else ()),
+        *((Grid(header, rows, (0, 1, 5)), Paragraph(key)) if rows else ()),
         left_out(len(rows), len(names)),
     )
 

@@ -85,6 +85,12 @@ class Grid:
     has_total: bool = False
     """Whether a rule sets off the last row."""
 
+    def filled(self) -> Grid:
+        """Without the columns that no row uses."""
+        kept = [i for i in range(len(self.header)) if any(row[i] for row in self.rows)]
+        header, *rows = ([row[i] for i in kept] for row in (self.header, *self.rows))
+        return Grid(header, rows, [new for new, old in enumerate(kept) if old in self.left], self.has_total)
+
     def text(self) -> str:
         cells = [[printable(str(cell)) for cell in row] for row in (self.header, *self.rows)]
         widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
@@ -104,7 +110,8 @@ class Grid:
         def line(row: Sequence[Cell], tag: str, style: str = "") -> str:
             sides = ("left" if column in self.left else "right" for column in range(len(row)))
             cells = (
-                f'<{tag} style="text-align:{side};padding:2px 8px{style}">{html_text(str(cell))}</{tag}>'
+                f'<{tag} style="text-align:{side};padding:2px 8px;white-space:nowrap{style}">'
+                f"{html_text(str(cell))}</{tag}>"
                 for cell, side in zip(row, sides, strict=True)
             )
             return f"<tr>{''.join(cells)}</tr>"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import sympy as sp
 from bayes_pp.checks.wording import listing
 from bayes_pp.errors import NoExactAnswerError
 from bayes_pp.exact import conjugate
-from bayes_pp.exact.record import Step, Update
+from bayes_pp.exact.record import Declined, Step, Update
 from bayes_pp.report.answers import closed_forms
 from bayes_pp.report.formulas.laws import DENSITIES, Named, named, simplified
 from bayes_pp.report.formulas.printing import Formula, bracketed, formula, joined, words, written
@@ -228,11 +229,18 @@ def _posterior(updating: Updating, found: Mapping[str, Named]) -> Iterator[Block
         yield Paragraph(f"The other {len(elements) - _MOST_ELEMENTS:,} elements follow in the same way.")
 
 
+def _reason(declined: Declined) -> str:
+    """The engine lists statistics of "x", which here would be taken for the data."""
+    start, mixes, statistics = declined.reason.partition(" mixes ")
+    own = re.sub(r"\bx\b(\^1\b(?!\.))?", lambda _: declined.name, statistics)
+    return f"For {declined.name}, {start}{mixes}{own}."
+
+
 def _left_over(exact: Exact) -> Iterator[Block]:
     derivation, done = exact.derivation, bool(exact._bound.likelihood)
     if derivation.integrated:
         yield Paragraph(f"There is no closed form for {listing(derivation.integrated)}.")
-        if reasons := dict.fromkeys(f"For {each.name}, {each.reason}." for each in derivation.declined):
+        if reasons := dict.fromkeys(map(_reason, derivation.declined)):
             yield Bullets(list(reasons))
         names = listing([*derivation.integrated, *derivation.summed])
         yield Paragraph(

@@ -198,7 +198,11 @@ def _product(expression: Expr) -> Math:
     top, bottom = (_side_by_side(side or [Math("1", "1")]) for side in sides)
     if sides[1]:
         under = f"({bottom.text})" if len(sides[1]) > 1 else bottom.text
-        top = Math(f"{top.text}/{under}", f"\\frac{{{top.latex}}}{{{bottom.latex}}}")
+        # A tall exponential stands beside the fraction, not on it.
+        tall = [each for each in sides[0] if each.latex.startswith(r"\mathrm{exp}")]
+        over = _side_by_side([each for each in sides[0] if each not in tall] or [Math("1", "1")])
+        latex = r"\, ".join([f"\\frac{{{over.latex}}}{{{bottom.latex}}}", *(each.latex for each in tall)])
+        top = Math(f"{top.text}/{under}", latex)
     return Math(f"−{top.text}", f"-{top.latex}") if negative else top
 
 

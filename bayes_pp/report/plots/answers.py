@@ -30,7 +30,7 @@ _USUAL = 6
 _MOST_STEPS = 8
 _MOST_TICKS = 500
 _BEFORE: dict[str, Any] = {"color": "#666666", "linestyle": "--", "marker": "s"}
-_LIKELIHOOD: dict[str, Any] = {"color": ORANGE, "linestyle": ":", "marker": "^", "linewidth": 2}
+_LIKELIHOOD: dict[str, Any] = {"color": ORANGE, "linestyle": ":", "marker": "^", "linewidth": 2, "zorder": 3}
 _AFTER: dict[str, Any] = {"color": BLUE, "linestyle": "-", "marker": "o", "linewidth": 2}
 
 
@@ -49,9 +49,9 @@ class _Axis:
             return _Axis(np.arange(len(main.labels)), main.labels, True)
         own = main.ppf(LEVELS)
         start, stop = canvas.window(own)
-        room = 4 * (stop - start)
+        room = 2.5 * (stop - start)
         wider = [canvas.window(each.ppf(LEVELS)) for each in others]
-        wider += [] if marks is None or not marks.size else [(marks.min() - room / 40, marks.max() + room / 40)]
+        wider += [] if marks is None or not marks.size else [(marks.min() - room / 25, marks.max() + room / 25)]
         low, high = np.clip(
             [np.min([(start, stop), *wider]), np.max([(start, stop), *wider])], start - room, stop + room
         )
@@ -232,7 +232,7 @@ def _stages(exact: Exact) -> dict[str, Inference]:
     for count in np.unique(counts.round().astype(int))[:-1]:
         terms = (order[:count][order[:count, 0] == i, 1] for i in range(len(bound.likelihood)))
         factors = [f.select(own) for f, own in zip(bound.likelihood, terms, strict=True) if own.size]
-        stages[f"after {count:,}"] = Inference(bound.unknowns, factors)
+        stages[f"after {count:,}"] = Inference(bound.unknowns, factors, quick=True)
     return stages | {f"after {len(order):,}": exact._inference}
 
 

@@ -65,8 +65,8 @@ def finished(figure: Picture, shown: int = 0, total: int = 0) -> Picture:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     if entries:
-        most = int(figure.get_figwidth() * 10.5 // (max(map(len, entries)) + 6))
-        across = ceil(len(entries) / ceil(len(entries) / most))
+        lines = ceil(sum(len(label) + 8 for label in entries) / (13.5 * figure.get_figwidth()))
+        across = ceil(len(entries) / lines)
         figure.legend(entries.values(), entries, loc="outside upper center", ncols=across, frameon=False, fontsize=9)
     if shown < total:
         figure.supxlabel(f"{shown} of {total:,} are shown; choose others with names=", fontsize=9)

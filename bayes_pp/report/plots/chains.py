@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,12 @@ if TYPE_CHECKING:
 _DASHES = ["-", "--", ":", "-."]
 
 
+def _untied(draws: Array) -> Array:
+    """Ranks with ties broken at random. ArviZ breaks them by chain, so that discrete draws would look unmixed."""
+    order = np.lexsort([np.random.default_rng(0).random(draws.size), draws.ravel()])
+    return np.argsort(order).reshape(draws.shape).astype(float)
+
+
 def by_arviz(kind: str, draws: Mapping[str, Array], diverging: Array, total: int) -> Figure:
     import arviz as az
     import xarray as xr
@@ -30,28 +37,36 @@ def by_arviz(kind: str, draws: Mapping[str, Array], diverging: Array, total: int
     # As coordinates, names may hold any character, and ArviZ does not read them as filters.
     chains, length = diverging.shape
     axes = {"chain": range(chains), "draw": range(length)}
-    values = (("chain", "draw", "name"), np.stack(list(draws.values()), axis=-1))
+    shown = map(_untied, draws.values()) if kind == "rank" else draws.values()
+    values = (("chain", "draw", "name"), np.stack(list(shown), axis=-1))
     posterior = xr.Dataset({"draws": values}, axes | {"name": list(map(plot_text, draws))})
     statistics = xr.Dataset({"diverging": (("chain", "draw"), diverging)}, axes)
     tree = xr.DataTree.from_dict({"posterior": posterior, "sample_stats": statistics})
     across = min(len(draws), 1 if kind == "trace" and len(draws) < 4 else 3)
     size = (max(6.4, 3.6 * across), 0.6 + 2.2 * np.ceil(len(draws) / across))
     dashes = {"aes": {"linestyle": ["chain"]}, "linestyle": (_DASHES * chains)[:chains], "col_wrap": across}
-    options: dict[str, Any] = dashes | {"envelope_prob": 0.99} if kind == "rank" else dashes
+    options: dict[str, Any] = dashes | (
+        {"envelope_prob": 0.99} if kind == "rank" else {"visuals": {"trace": {"linewidth": 0.7}}}
+    )
     if kind == "forest":
         options = {"combined": True, "ci_kind": "eti", "ci_probs": (0.5, 0.95), "point_estimate": "median"}
         options["labels"], size = ["name"], (6.4, 1 + 0.28 * len(draws))
-    collection = getattr(az, f"plot_{kind}")(
-        tree,
-        sample_dims=["chain", "draw"],
-        backend="matplotlib",
-        labeller=NoVarLabeller(),
-        figure_kwargs={"FigureClass": Picture, "figsize": size, "layout": "constrained"},
-        **options,
-    )
+    with warnings.catch_warnings():
+        # About how ArviZ calls xarray, which a user can do nothing about.
+        warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
+        collection = getattr(az, f"plot_{kind}")(
+            tree,
+            sample_dims=["chain", "draw"],
+            backend="matplotlib",
+            labeller=NoVarLabeller(),
+            figure_kwargs={"FigureClass": Picture, "figsize": size, "layout": "constrained"},
+            **options,
+        )
     figure = collection.viz["figure"].item()
     pyplot.close(figure)
     if kind == "forest":
+        figure.axes[0].set_axis_off()
+        figure.axes[-1].margins(y=0.6 / len(draws))
         figure.axes[-1].set_xlabel("median, with 50% and 95% intervals")
     return canvas.finished(figure, len(draws), total)
 

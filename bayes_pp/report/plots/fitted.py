@@ -149,7 +149,7 @@ def _pair(fit: Fit, names: Any) -> Figure:
     figure, ((axes,),) = canvas.panels(1, height=4.2)
     x, y = (fit.draws(name).ravel().astype(float) for name in shown)
     diverging, step = _diverging(fit).ravel(), -(-len(x) // _MOST_DOTS)
-    axes.plot(x[::step], y[::step], ".", color=BLUE, markersize=2.5, alpha=0.35, markeredgewidth=0, label="draws")
+    axes.plot(x[::step], y[::step], ".", color=BLUE, markersize=3.5, alpha=0.4, markeredgewidth=0, label="draws")
     if diverging.any():
         label = f"divergences ({diverging.sum():,})"
         axes.plot(x[diverging], y[diverging], "x", color=ORANGE, markersize=5, label=label)
