@@ -193,7 +193,7 @@ def _product(expression: Expr) -> Math:
     order = {sp.binomial: -1, sp.exp: 2, sp.Piecewise: 3}
     for factor in sorted(factors, key=lambda f: (order.get(type(f), f.as_base_exp()[0].is_Add), str(f))):
         base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)
-        below = bool(exponent.is_number and exponent.is_negative)
+        below = all(map(_is_negative, sp.Add.make_args(exponent)))
         sides[below].append(_power(base, -exponent if below else exponent))
     top, bottom = (_side_by_side(side or [Math("1", "1")]) for side in sides)
     if sides[1]:
@@ -223,7 +223,7 @@ def _constant(constant: Expr, sides: tuple[list[Math], list[Math]]) -> list[Expr
 def _side_by_side(factors: list[Math]) -> Math:
     text = factors[0].text
     for before, after in pairwise(factors):
-        lone = re.match(r"√|[^\W\d](?![A-Za-z(_])", after.text)
+        lone = re.match(r"√|[^\W\d](?![A-Za-z(_!])", after.text)
         tight = (lone and before.text.replace(".", "").isdigit()) or (after.text[0] == "(" and _ends_clearly(before))
         text += ("" if tight else "·" if after.text[0].isdigit() else " ") + after.text
     latex = factors[0].latex + "".join((r" \cdot " if f.text[0].isdigit() else r"\, ") + f.latex for f in factors[1:])

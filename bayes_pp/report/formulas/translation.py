@@ -55,6 +55,7 @@ def _holds(value: Expr) -> Expr:
     return sp.Ne(value, 0)
 
 
+@np.errstate(all="ignore")
 def _call(function: Callable[..., Expr], *arrays: Array) -> Array:
     return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), dtype=object)
 
