@@ -21,7 +21,7 @@ LIMITS = {
     "Draws, or tuning steps, in one chain": limits.DRAWS,
     "Chains": limits.CHAINS,
     "GiB in a data file": limits.FILE_BYTES // 2**30,
-    "GiB in one array of draws": limits.RESULT_BYTES // 2**30,
+    "GiB in one array of draws, or half of the memory if that is less": limits.RESULT_BYTES // 2**30,
 }
 
 

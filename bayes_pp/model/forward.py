@@ -3,8 +3,10 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from math import prod
+from pathlib import Path
 
 import numpy as np
 
@@ -21,9 +23,23 @@ from bayes_pp.model.bound import Factor, Variable
 _REJECTION_ROUNDS = 8
 
 
+def _memory() -> float:
+    """The machine's bytes or, if fewer, its container's. Infinity where the system does not say."""
+    sizes = [np.inf]
+    with suppress(AttributeError, ValueError, OSError):
+        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(ValueError, OSError):
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(size for size in sizes if size > 0)
+
+
 def require_room(what: str, cells: int) -> None:
-    if 8 * cells > limits.RESULT_BYTES:
-        message = f"{what} would take {8 * cells / 2**30:,.1f} GiB; the limit is {limits.RESULT_BYTES // 2**30} GiB"
+    # Half of the memory, since a result is copied on its way out.
+    if 8 * cells > (room := min(limits.RESULT_BYTES, _memory() / 2)):
+        limit = f"the limit is {room / 2**30:.3g} GiB" + ", half of this machine's memory" * (
+            room < limits.RESULT_BYTES
+        )
+        message = f"{what} would take {8 * cells / 2**30:,.1f} GiB; {limit}"
         raise SettingError(message, fix="Ask for fewer draws, or for fewer rows at a time.")
 
 

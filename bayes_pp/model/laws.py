@@ -21,6 +21,7 @@ from bayes_pp.model.states import probe
 from bayes_pp.model.values import Dim, Dims, Value, align, fault, merge, unify, within_limit
 
 SERIES = ("RandomWalk", "Autoregression")
+_ONE_KIND = "a mixture's components must be of one kind: all counts, all continuous or all vectors"
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class LawBinder:
     ) -> None:
         self.scope, self.statement, self.context, self.unknowns = scope, statement, context, unknowns
         self.root = statement.distribution
+        if len({part.family.values.ndim for part in _parts(self.root) if not part.components}) > 1:
+            raise ModelError(_ONE_KIND, self.root.span)
         self.arguments = {part: self._read(part) for part in _parts(self.root)}
 
     def place(self, given: Dims, from_data: bool = False) -> Placed:
@@ -184,10 +187,8 @@ class LawBinder:
         components = tuple(self._law(component, batch, event) for component in part.components)
         if weights.shape[-1] != len(components):
             raise ModelError(f"there are {weights.shape[-1]} weights for {len(components)} components", part.span)
-        if len({(law.discrete, law.event_ndim) for law in components}) > 1:
-            raise ModelError(
-                "a mixture's components must be of one kind: all counts, all continuous or all vectors", part.span
-            )
+        if len({law.discrete for law in components}) > 1:
+            raise ModelError(_ONE_KIND, part.span)
         for law, written in zip(components, part.components, strict=True):
             if not law.proper or written.family.name in (*SERIES, "Table"):
                 raise ModelError(f"{written.family.name} cannot be a component of a mixture", written.span)

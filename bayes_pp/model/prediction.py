@@ -127,7 +127,8 @@ class _Predictor(Binder):
         return value
 
     def kept(self, call: Call, compute: Callable[[], Any]) -> Any:
-        return self.fitted.scope.summaries[call]
+        summaries = self.fitted.scope.summaries
+        return summaries[call] if call in summaries else compute()
 
     def find(self, name: Name) -> Column | None:
         if column := self.data.find(name.name):

@@ -106,7 +106,7 @@ def _check_calls(expression: Expression) -> None:
 def _check_roles(statement: Statement, definitions: Mapping[str, Statement], random: set[str]) -> None:
     """Some places take data alone."""
     name = statement.name
-    if name in _RESERVED or statement.group_name in _RESERVED:
+    if name in _RESERVED:
         raise ModelError(
             "chain and draw are the names of the draws' own dimensions", statement.span, "Choose another name."
         )

@@ -7,6 +7,7 @@ from scipy import special, stats
 
 import bayes_pp as bp
 from bayes_pp.families.series import run_on
+from bayes_pp.model import forward
 
 LINE = "b ~ Normal(0, sd=1); observe y ~ Normal({}, sd=1)"
 
@@ -254,3 +255,17 @@ def test_an_unseen_group_is_ordered(bind, forecast, has_moments):
 def test_refusals(bind, forecast, text, point, new, message):
     with pytest.raises(bp.Error, match=message):
         forecast(bind(text, x=[1, 2], y=[0, 1]), new, {"b": point})
+
+
+def test_a_result_too_large_for_this_machine_is_refused(monkeypatch):
+    monkeypatch.setattr(forward, "_memory", lambda: 2**30)
+    with pytest.raises(bp.SettingError, match=r"0\.6 GiB; the limit is 0\.5 GiB, half of this machine's memory"):
+        bp.Model("a ~ Normal(0, sd=1, size=20000)").prior_predictive({})
+
+
+def test_a_group_may_be_called_chain(tmp_path):
+    model = bp.Model("a[chain] ~ Normal(0, sd=1)\nobserve y ~ Normal(a[chain], sd=1)")
+    model.fit({"chain": ["Aldi", "Lidl"], "y": [0, 1]}, seed=1).save(tmp_path / "fit.nc")
+    fit = bp.load(tmp_path / "fit.nc")
+    assert fit.idata.posterior.a.dims == ("chain", "draw", "chain_")
+    assert fit.predict({"chain": ["Spar"]}).y.sizes["row"] == 1

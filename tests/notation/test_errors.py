@@ -74,6 +74,7 @@ PROGRAMS = [
     ("a ~ Normal(0, sd=1, ordered=true)", "Give its length"),
     ("a ~ Normal([0, 1], sd=1, ordered=true)", "identically distributed"),
     ("a ~ Mixture([0.5, 0.5], [Poisson(1), Normal(0, sd=1)])", "of one kind"),
+    ("a ~ Mixture([0.5, 0.5], [Normal(0, sd=1), MvNormal(0, cov=identity(2))])", "of one kind"),
     ("a ~ Mixture([0.5, 0.5], [Poisson(1)])", "2 weights for 1"),
     ("a ~ MvNormal([0, 0], cov=[[1, 2], [2, 1]])", "positive definite"),
     ("a ~ MvNormal([0, 0], cov=1)", "must be a matrix"),
