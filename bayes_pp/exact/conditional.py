@@ -17,6 +17,7 @@ from bayes_pp.graph.operations import Routine
 from bayes_pp.graph.ranges import complement
 
 ZERO, ONE = g.number(0), g.number(1)
+_NEVER_NEGATIVE = ("sd", "sdlog", "scale", "rate", "shape", "df", "a", "b", "n", "p", "successes", "minimum")
 
 
 def call(function: Callable[..., Array], *operands: g.Operand, cost: float = 20) -> Node:
@@ -59,8 +60,20 @@ class Part:
     def fixed(self) -> Fixed:
         return self.at([node.array for node in self.nodes])
 
+    def margins(self) -> list[Node]:
+        """None of these is negative where the parameters are allowed."""
+        named = dict(zip(self.form.parameters, self.parameters, strict=True))
+        found = [
+            node for name, node in named.items() if name in _NEVER_NEGATIVE or (name == "mean" and self.form.discrete)
+        ]
+        found += [complement(named["p"])] if "p" in named else []
+        return [self.weight, *found, *([named["upper"] - named["lower"]] if "upper" in named else [])]
+
     def log_density(self, value: Node) -> Node:
-        return call(lambda x, *arrays: self.at(arrays).log_density(x) + np.log(arrays[0]), value, *self.nodes)
+        logs = call(lambda x, *arrays: self.at(arrays).log_density(x) + np.log(arrays[0]), value, *self.nodes, cost=60)
+        for node in self.margins():
+            logs = logs if node.is_constant else g.where(g.less(node, 0), -np.inf, logs)
+        return logs
 
 
 type Conditional = tuple[Part, ...]

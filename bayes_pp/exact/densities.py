@@ -9,6 +9,7 @@ from bayes_pp import graph as g
 from bayes_pp.exact import forms
 from bayes_pp.exact.conditional import ONE, ZERO, call, conditional_of
 from bayes_pp.exact.forms import LOG_ROOT_TAU
+from bayes_pp.exact.rows import Residuals
 from bayes_pp.families import OWN, Law, constraints
 from bayes_pp.graph import Node
 from bayes_pp.graph.ranges import Known, complement, power, safe_log
@@ -180,6 +181,9 @@ def factor_formula(factor: Factor, known: Known) -> Formula:
         whole = g.along("sum", x)
         limits = [*_parameter_limits(law), (whole, law["n"]), (law["n"], whole)]
         return Formula([counts * g.expand(weight, -1) if factor.weight else counts, ways * weight], limits)
+    elif law.family.name == "MvNormal" and (rows := Residuals.of(factor, known)) and rows.sd.unknowns:
+        logs = -safe_log(rows.sd, known) - 0.5 * power(rows.sd, -2) * rows.residual**2
+        return Formula([*rows.rest, rows.weight * logs], [])
     else:
         found = formula(law, x, known)
     terms = [times(weight, term) if factor.weight else term for term in found.terms]

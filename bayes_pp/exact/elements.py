@@ -60,6 +60,8 @@ def _recipe(node: Node, position: int) -> tuple[list[Key], Callable[..., Node]] 
     op, args = node.op, node.args
     if not args:
         return None
+    if op == "multiply" and any(a.is_constant and not a.array.flat[_spread(a, node.shape, position)[1]] for a in args):
+        return [], lambda: ZERO
     if op == "where" and args[0].is_constant:
         branch = args[1] if args[0].array.flat[_spread(args[0], node.shape, position)[1]] else args[2]
         return [_spread(branch, node.shape, position)], lambda new: new

@@ -172,7 +172,7 @@ class Lines:
                 add.at(sums, panels.owner[~busy], each[~busy])
             if not busy.any():
                 break
-            panels = panels.halves(busy)
+            panels = panels.pieces(busy)
             live, source = self._at(panels)
         return total, error
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayes_pp.data import label_text
-from bayes_pp.errors import SettingError, printable
+from bayes_pp.errors import NoExactAnswerError, SettingError, printable
 from bayes_pp.graph import Array
 
 _SIGN = np.int64(np.iinfo(np.int64).min)
@@ -147,7 +147,10 @@ class Marginal(ABC):
         return x
 
     def __repr__(self) -> str:
-        return f"Numerical(mean={self.mean():.6g}, sd={self.std():.6g})"
+        try:
+            return f"Numerical(mean={self.mean():.6g}, sd={self.std():.6g})"
+        except NoExactAnswerError:
+            return "Numerical()"
 
 
 class Table(Marginal):

@@ -75,7 +75,7 @@ def in_numbers(problem: Problem, node: Node) -> tuple[Problem, Node]:
     return Problem(unknowns, _with_nodes(problem, nodes)), picked(node, 0, lambda *_: None)
 
 
-def changed_variable(problem: Problem, name: str, slope: Node, offset: Node, support: Range) -> Outer:
+def changed_variable(problem: Problem, name: str, slope: Node, offset: Node, support: Range) -> Problem:
     """With `VALUE`, which is slope × x + offset, in place of the single number x."""
     old, x = problem.unknowns[name], (VALUE - offset) / slope
     nodes = g.substitute([term.node for term in problem.terms], {name: g.reshape(x, old.node.shape)})
@@ -85,7 +85,7 @@ def changed_variable(problem: Problem, name: str, slope: Node, offset: Node, sup
     low, high = support
     new = replace(old, node=VALUE, lower=np.array([low]), upper=np.array([high]), variable=None)
     others: dict[str, Unknown] = {other: each for other, each in problem.unknowns.items() if other != name}
-    return Outer(Problem({new.name: new, **others}, terms))
+    return Problem({new.name: new, **others}, terms)
 
 
 class Transformed(Marginal):

@@ -9,7 +9,8 @@ from itertools import product
 import numpy as np
 
 from bayes_pp import graph as g
-from bayes_pp.exact.conditional import Conditional, Fixed, call
+from bayes_pp.errors import NoExactAnswerError
+from bayes_pp.exact.conditional import ZERO, Conditional, Fixed, call
 from bayes_pp.exact.marginals import Marginal
 from bayes_pp.exact.points import Points
 from bayes_pp.exact.problem import Problem, Term, Unknown
@@ -97,9 +98,16 @@ class Mixture(Marginal):
         self.discrete = parts[0].form.discrete
         self._nodes = [node for part in parts for node in part.nodes]
 
-    @property
+    @cached_property
     def _quadrature(self) -> Quadrature | None:
-        return self.outer.quadrature if self.outer else None
+        quadrature, known = (self.outer.quadrature, self.outer.problem.known) if self.outer else (None, {})
+        margins = [(part, node) for part in self.parts for node in part.margins() if extent(node, known)[0] < 0]
+        breach = sum((part.weight**2 * g.less(node, 0) for part, node in margins), ZERO)
+        if margins and _average(quadrature, lambda at: at.evaluate([breach])[0], np.array([_FAR]))[0] > 1e-9:
+            raise NoExactAnswerError(
+                "for some values of the unknowns, an argument of this distribution is out of range"
+            )
+        return quadrature
 
     def _at(self, points: Points) -> list[Fixed]:
         arrays = iter(points.evaluate(self._nodes))

@@ -102,10 +102,10 @@ class Queries:
         return done
 
     def _branches(self, part: Part) -> list[Part]:
-        """Where outer unknowns choose between stand-ins, as a change point does: a part for each choice."""
+        """Where other unknowns choose between stand-ins, as a change point does: a part for each choice."""
         names = self.stand_ins.all.keys()
         for node in reversed(g.walk(part.parameters)):
-            if node.op == "where" and not node.shape and node.unknowns & names and not node.args[0].unknowns & names:
+            if node.op == "where" and not node.shape and (node.unknowns - node.args[0].unknowns) & names:
                 test, *choices = node.args
                 found = [part.rewritten(partial(g.substitute, replacements={node: each})) for each in choices]
                 weights = g.where(test, part.weight, 0), g.where(test, 0, part.weight)
@@ -127,14 +127,15 @@ class Queries:
             return outer
         if names not in self._extended:
             plain = names & self.solution.outers.keys()
-            base = self.solution.outer_of(plain).problem if plain else Problem({}, ())
+            origin = self.solution.outer_of(plain)
+            base = origin.problem
             unknowns = {each.node.detail: self._unknown(each) for each in used}
             terms = [
                 Term(g.along("logsumexp", g.stack([p.log_density(each.node) for p in each.parts]))) for each in used
             ]
             problem = Problem({**base.unknowns, **unknowns}, (*base.terms, *terms))
             require_small(problem)
-            self._extended[names] = Outer(problem)
+            self._extended[names] = Outer(problem, origin)
         return self._extended[names]
 
     def _unknown(self, stand_in: StandIn) -> Unknown:
@@ -222,5 +223,5 @@ class Queries:
             line = None if problem.unknowns[name].discrete else affine(plain, name, problem.known)
             if line and self._steady(line[0]):
                 changed = changed_variable(problem, name, line[0], line[1], extent(plain, problem.known))
-                return Margin(changed, VALUE.detail, 0, g.reshape(node, ()), outer)
+                return Margin(Outer(changed, outer), VALUE.detail, 0, g.reshape(node, ()), outer)
         raise NoExactAnswerError("it is neither linear in one of its unknowns nor a function of one that is")

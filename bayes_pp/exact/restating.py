@@ -73,6 +73,9 @@ def restated(statement: Statement, left: Sequence[str]) -> Statement | None:
         old = next((each for each in result.variables if each.name == name), None)
         if old and old.law.family.name == "Dirichlet" and old.shape in ((2,), (3,), (4,)):
             result = _as_sticks(result, old)
+        elif old and old.law.family.name == "LKJ" and old.shape == (2, 2):
+            share = Variable(f"{name}'s share", (), Law(FAMILIES["Beta"], old.law.parameters * 2), old.span)
+            result = result.replaced(old, [share], (2 * share.node - 1) * (1 - np.eye(2)) + np.eye(2))
         elif old and old.law.components and not old.ordered and _is_of_normals(old):
             result = _with_indicator(result, old)
     return None if result is statement else result

@@ -11,13 +11,14 @@ import numpy as np
 
 from bayes_pp import graph as g
 from bayes_pp import limits
-from bayes_pp.errors import NoExactAnswerError
+from bayes_pp.errors import ImproperPosteriorError, NoExactAnswerError
 from bayes_pp.exact import conjugate, gaussian, summing, wishart
 from bayes_pp.exact.conditional import conditional_of
 from bayes_pp.exact.conjugate import NoMatch
 from bayes_pp.exact.problem import Problem, Unknown, impossible, pose
 from bayes_pp.exact.quadrature import Quadrature
 from bayes_pp.exact.record import Declined, Derivation, Step
+from bayes_pp.exact.regions import AIM
 from bayes_pp.exact.restating import Statement, as_steps, restated, uncentred
 from bayes_pp.exact.target import MOST_DIMENSIONS, Target, Unsure, dimensions, state_count
 from bayes_pp.graph.ranges import Known
@@ -119,14 +120,30 @@ def derivation_of(plans: Sequence[Plan]) -> Derivation:
 
 
 class Outer:
-    """Unknowns with no closed form. They are integrated when first asked about."""
+    """Unknowns with no closed form. They are integrated when first asked about.
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    `origin` is another whose total this must have: it adds only normalised densities to that, or changes variables.
+    """
+
+    def __init__(self, problem: Problem, origin: Outer | None = None) -> None:
+        self.problem, self._origin = problem, origin
 
     @cached_property
     def quadrature(self) -> Quadrature:
-        return Quadrature(gaussian.with_fewer_rows(self.problem))
+        try:
+            found = Quadrature(gaussian.with_fewer_rows(self.problem))
+        except ImproperPosteriorError:
+            if self._origin is None:
+                raise
+            raise Unsure("its tails reach further than the integrator can follow") from None
+        if self._origin is not None:
+            before = self._origin.quadrature
+            if abs(gap := found.log_total - before.log_total) > max(AIM, 3 * (found.error + before.error)):
+                raise Unsure(
+                    f"the integral over {found.target.names} is off by {gap:.1g}: "
+                    "some argument is out of range for part of the prior, or a peak was missed"
+                )
+        return found
 
 
 def _planned(statement: Statement, kept: frozenset[str]) -> tuple[Problem, list[Plan], float]:

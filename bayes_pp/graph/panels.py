@@ -134,15 +134,29 @@ class Panels:
     def divisible(self) -> Array:
         return self.half > 4e-16 * np.maximum(np.abs(self.left), np.abs(self.right)) + 1e-18
 
-    def halves(self, chosen: Array) -> Panels:
+    def pieces(self, chosen: Array) -> Panels:
         """Of just these panels, and not sorted."""
-        middle = (self.left + self.half)[chosen]
-        owner = np.tile(self.owner[chosen], 2)
-        left, right = np.concatenate([self.left[chosen], middle]), np.concatenate([middle, self.right[chosen]])
+        owner, left, right, empty = (
+            self.owner[chosen],
+            self.left[chosen],
+            self.right[chosen],
+            self.logs[chosen] == -np.inf,
+        )
+        # At an edge of the support, the two nodes around it narrow it down far sooner than halving would.
+        changes = empty[:, 1:] != empty[:, :-1]
+        edge = changes.sum(axis=1) == 1
+        around = np.take_along_axis(_nodes(left, right), changes.argmax(axis=1)[:, None] + [0, 1], axis=1)
+        first, second = np.where(edge[:, None], around, ((left + right) / 2)[:, None]).T
+        owner, left, right = (
+            np.tile(owner, 3),
+            np.concatenate([left, first, second]),
+            np.concatenate([first, second, right]),
+        )
+        owner, left, right = (each[right > left] for each in (owner, left, right))
         return replace(self, owner=owner, left=left, right=right, logs=self._evaluated(owner, left, right))
 
     def split(self, chosen: Array) -> Panels:
-        old, fresh = ((each.owner, each.left, each.right, each.logs) for each in (self, self.halves(chosen)))
+        old, fresh = ((each.owner, each.left, each.right, each.logs) for each in (self, self.pieces(chosen)))
         owner, left, right, logs = (np.concatenate([a[~chosen], b]) for a, b in zip(old, fresh, strict=True))
         order = np.lexsort((left, owner))
         return replace(self, owner=owner[order], left=left[order], right=right[order], logs=logs[order])

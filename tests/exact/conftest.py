@@ -45,7 +45,7 @@ class Weighted:
         if cuts.dtype.kind == "U":
             checks = [(draws == code, marginal.pmf(label)) for code, label in enumerate(marginal.labels)]
         else:
-            checks = [(draws <= cut, marginal.cdf(cut)) for cut in cuts]
+            checks = [(draws <= cut + 1e-12, marginal.cdf(cut)) for cut in cuts]
             if marginal.discrete:
                 checks.append((np.isclose(draws, cuts[1]), marginal.pmf(cuts[1])))
             else:

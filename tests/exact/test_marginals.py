@@ -80,3 +80,16 @@ for text, data in [({COIN!r}, dict(y=1, n=4)), ({HYPOTHESES!r}, dict(x=1))]:
 print([name for name in ("scipy.stats", "pandas", "xarray", "sympy", "pytensor", "pymc") if name in sys.modules])
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("more", ["observe y ~ Poisson(r)", "s ~ Gamma(3, rate=r)\nobserve y ~ Cauchy(0, s)"])
+def test_a_prior_that_breaks_an_argument_has_no_predictive(more):
+    exact = bp.Model(f"r ~ Normal(1, sd=1)\n{more}").exact({"y": [1, 2, 2]})
+    assert exact.posterior["r"].ppf(0) == 0
+    with pytest.raises(bp.NoExactAnswerError, match="out of range"):
+        exact.prior_predictive("y").cdf(1)
+
+
+def test_probabilities_that_need_not_sum_to_one_are_declined():
+    with pytest.raises(bp.NoExactAnswerError, match="do not sum to 1"):
+        bp.Model("a ~ Beta(1, 1)\nb ~ Beta(1, 1)\nobserve y ~ Categorical([a, b])").exact({"y": [0, 1]})

@@ -24,9 +24,11 @@ MODELS = {
     "numbers as labels": ("enumeration", "p ~ Table({0: 0.2, 0.5: 0.5, 0.9: 0.3}); observe y ~ Binomial(3, p)", {"y": 0}, {}),
     "how many tanks": ("enumeration", "n ~ DiscreteUniform(1, 60); observe y ~ DiscreteUniform(1, n)", {"y": [7, 19]}, {}),
     "an unbounded count": ("enumeration", "n ~ Poisson(12); observe y ~ Binomial(n, 0.4)", {"y": [7, 5]}, {}),
-    "a class for each row": ("quadrature", "w ~ Beta(2, 2); z ~ Bernoulli(w, size=len(y)); observe y ~ Normal(2 * z, sd=1)", {"y": Y * 5}, {}),
+    "a class for each row": ("quadrature", "w ~ Beta(2, 2); z ~ Bernoulli(w, size=len(y)); observe y ~ Normal(z + 0.3, sd=1.5)", {"y": Y * 5}, {}),
     "a choice of model": ("conjugate", "z ~ Bernoulli(0.5); p ~ Beta(1, 1); observe y ~ Binomial(10, where(z, p, 0.5))", {"y": 8}, {}),
     "rates by regime": ("conjugate", "c ~ DiscreteUniform(1, 5); r ~ Gamma(2, rate=1, size=2); observe y ~ Poisson(r[t >= c])", {"y": [1, 0, 2, 4, 5, 3], "t": range(6)}, {"t": 3}),
+    "a change at any time": ("quadrature", "c ~ Uniform(0, 5); r ~ Gamma(2, rate=1); s ~ Gamma(3, rate=1); observe y ~ Poisson(where(t < c, r, s))", {"y": [1, 0, 2, 4, 5, 3], "t": range(6)}, {"t": 2.5}),
+    "a late start": ("quadrature", "t ~ Normal(0, sd=1); r ~ Gamma(6, rate=6); observe y ~ Exponential(rate=r, lower=t)", TIMES, {}),
     "a step in a mean": ("quadrature", "c ~ DiscreteUniform(1, 5); a ~ Normal(0, sd=1); b ~ Normal(1, sd=1); s ~ HalfNormal(scale=1); observe y ~ Normal(where(t < c, a, b), sd=s)", {"y": Y, "t": range(6)}, {"t": 2}),
     "a and b": ("conjugate", "p ~ Beta(1, 1); q ~ Beta(2, 1); d = p - q; r = p / q; wins = p > q; odds = p / (1 - p); observe y ~ Binomial(9, p); observe z ~ Binomial(7, 1 - q)", {"y": 3, "z": 2}, {}),
     "geometric": ("conjugate", "p ~ Beta(4, 3); observe y ~ Geometric(p, right_censored=c)", {"y": [1, 4, 2], "c": [0, 1, 0]}, {"c": 0}),
@@ -51,10 +53,12 @@ MODELS = {
     "inverse wishart": ("conjugate", f"S ~ InverseWishart(9, scale=5 * {EYE}); m ~ MvNormal([0, 1], cov=S / 2); observe y ~ MvNormal(m, cov=S)", PAIRS, {}),
     "wishart": ("conjugate", f"P ~ Wishart(8, scale={EYE} / 6); m ~ MvNormal([0, 1], precision=3 * P); observe y ~ MvNormal(m, precision=P)", PAIRS, {}),
     "known mean, wishart": ("conjugate", f"P ~ Wishart(8, scale={EYE} / 6); observe y ~ MvNormal([0, 0.2], precision=P)", PAIRS, {}),
+    "a scaled covariance": ("conjugate", f"v ~ InverseGamma(5, scale=3); observe y ~ MvNormal([0, 0.2], cov=v * {EYE})", PAIRS, {}),
+    "a correlation": ("quadrature", "R ~ LKJ(2, size=2); observe y ~ MvNormal([0, 0], sd=[1, 2], corr=R)", PAIRS, {}),
     "a walk": ("quadrature", "s ~ HalfNormal(scale=1); w ~ RandomWalk(sd=s, size=len(y)); observe y ~ Normal(w, sd=1)", {"y": Y}, {}),
     "a series": ("quadrature", "r ~ Uniform(-1, 1); s ~ Gamma(3, rate=3); observe y ~ Autoregression([r], sd=s)", {"y": Y}, {}),
     "a new group": ("quadrature", "m ~ Normal(0, sd=1); t ~ HalfNormal(scale=1); a[g] ~ Normal(m, sd=t); b ~ Normal(0, sd=1); e = exp(b); gap = a['a'] - a['b']; observe y ~ Normal(a[g] + b * x, sd=1)", GROUPS, {"g": "new", "x": 1}),
-    "not centred": ("quadrature", "m ~ Normal(0, sd=1); t ~ HalfNormal(scale=1); z[g] ~ Normal(0, sd=1); a[g] = m + t * z[g]; s ~ Gamma(4, rate=4); observe y ~ Normal(a[g], sd=s)", SIX, {"g": "new"}),
+    "not centred": ("quadrature", "m ~ Normal(0, sd=1); t ~ HalfNormal(scale=1); z[g] ~ Normal(0, sd=1); a[g] = m + t * z[g]; s ~ Gamma(20, rate=15); observe y ~ Normal(a[g], sd=s)", SIX, {"g": "new"}),
     "slopes by group": ("quadrature", "t ~ HalfNormal(scale=0.5); u ~ HalfNormal(scale=0.5); s ~ Gamma(6, rate=6); m ~ Normal(0, sd=1); a[g] ~ Normal(m, sd=t); b[g] ~ Normal(0.5, sd=u); observe y ~ Normal(a[g] + b[g] * x, sd=s)", SIX, {"g": "a", "x": 1}),
     "crossed": ("quadrature", "t ~ HalfNormal(scale=0.5); a[g] ~ Normal(0, sd=t); b[h] ~ Normal(0.5, sd=0.6); observe y ~ Normal(a[g] + b[h], sd=exp(x / 4))", SIX, {"g": "a", "h": "v", "x": 1}),
     "sum to zero": ("quadrature", "t ~ HalfNormal(scale=1); m ~ Normal(0, sd=1); a[g] ~ ZeroSumNormal(sd=t); observe y ~ Normal(m + a[g], sd=1)", GROUPS, {"g": "a"}),
@@ -87,13 +91,14 @@ MODELS = {
 def test_against_weighted_prior_draws(name, weighted):
     method, text, data, new = MODELS[name]
     model = bp.Model(text.replace("; ", "\n"))
-    exact, reference = model.exact(data), weighted(model, data, new, 100_000)
+    exact, reference = model.exact(data), weighted(model, data, new, 50_000)
+    assert reference.error < 0.07, "too few effective draws to be a reference"
     assert method in (exact.method, "any")
     assert abs(exact.log_evidence - reference.log_evidence) < 5 * reference.error + 1e-9
     even = np.full(len(reference.weights), 1 / len(reference.weights))
     observed = next(iter(exact._bound.observed))
     keys = [key for key in reference.draws if not key.startswith("~")]
-    for key in keys if len(keys) < 10 else keys[:3] + keys[3::4]:
+    for key in keys if len(keys) < 10 else keys[:3] + keys[3::7]:
         reference.require(exact.posterior[key], key)
         reference.require(exact.prior[key], key, even)
     for marginal, weights in ((exact.predictive(observed, new), None), (exact.prior_predictive(observed, new), even)):

@@ -166,3 +166,10 @@ def test_a_density_too_rough_to_vouch_for_is_declined():
 def test_impossible_data_are_refused(text):
     with pytest.raises(bp.DataError, match="probability zero"):
         solve(text, y=9)
+
+
+def test_a_support_that_narrows_to_a_point():
+    text = "c ~ Flat(); w ~ Flat(lower=0); observe y ~ Uniform(c - w, c + w)"
+    # For five values with range 4, w has density in proportion to (w - 2) / w^5.
+    exact = solve(text, y=[2.1, 3.3, 4, 2.5, 6.1])
+    assert exact.posterior["w"].cdf(3) == pytest.approx(1 - 4 * (2 / 3) ** 3 + 3 * (2 / 3) ** 4, abs=1e-6)
