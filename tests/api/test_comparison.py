@@ -59,6 +59,11 @@ EVIDENCES = {
         np.log(0.7 * stats.betabinom(10, 2, 2).pmf(8) + 0.3 * stats.betabinom(10, 8, 2).pmf(8)),
     ),
     "unbounded count": ("n ~ Poisson(9)\nobserve x ~ Binomial(n, 0.4)", {"x": 5}, stats.poisson(3.6).logpmf(5)),
+    "many correlated": (
+        "c ~ Normal(0, sd=10)\na[group] ~ Normal(0, sd=10)\nobserve y ~ Normal(c + a[group], sd=0.1)",
+        {"group": np.arange(200), "y": np.sin(np.arange(200))},
+        stats.multivariate_normal(np.zeros(200), 100 + 100.01 * np.eye(200)).logpdf(np.sin(np.arange(200))),
+    ),
     "many rows": (
         "p ~ Beta(1, 1)\nobserve x ~ Bernoulli(p)",
         {"x": np.arange(5000) % 5 == 0},
@@ -72,6 +77,13 @@ def test_evidence(case):
     text, data, expected = EVIDENCES[case]
     found = bp.Model(text).fit(data, seed=1).evidence()
     assert abs(found.log - expected) < 4.5 * found.error + 1e-6 < 0.05
+
+
+def test_evidence_where_half_the_draws_round_to_zero():
+    fit = bp.Model("r ~ Gamma(0.001, rate=0.001)\nobserve n ~ Poisson(r)").fit({"n": [0, 0, 0]}, seed=1)
+    found = fit.evidence()
+    assert abs(found.log - 0.001 * np.log(0.001 / 3.001)) < 4.5 * found.error
+    assert found.error == pytest.approx(1 / np.sqrt(fit.diagnostics.min_ess_bulk), rel=0.5)
 
 
 def test_no_evidence_under_an_improper_prior():
