@@ -57,7 +57,7 @@ def _peer_model(text, data):
     return lambda: to_pymc(bound)
 
 
-def peer(text, data):
+def peer(text, data, with_prediction=True):
     import nutpie
     import pymc as pm
 
@@ -79,7 +79,7 @@ def peer(text, data):
     return {
         "wait": building + compiling + finished[quickest][0],
         "rate": sorted(ess / seconds for seconds, (_, ess) in again)[len(again) // 2],
-        "predict": timed(predicted, runs["diag"][1][0], model)[0] if model.observed_RVs else None,
+        "predict": timed(predicted, runs["diag"][1][0], model)[0] if model.observed_RVs and with_prediction else None,
         "ess": finished[best][1],
         "quickest": quickest,
         "best": best,

@@ -172,8 +172,11 @@ def require_bounded(survey: Survey, point: Array) -> None:
     if logs := [index for piece in pieces for index in range(piece.place.start, piece.place.stop)]:
         index = max(logs, key=lambda index: abs(point[index]))
         sign, axis = int(np.sign(point[index])), np.arange(len(point)) == index
-        # Far enough back for rounding not to matter.
-        start = point - sign * (10 + _PROBED[1]) * axis
+        start = point - sign * 10 * axis
+        # Back to where floating point still resolves the other coordinates.
+        while abs(start[index]) > 10 and (_widths(survey, start) < 1e-11 * np.abs(start)).any():
+            start = start - sign * 5 * axis
+        start = start - sign * _PROBED[1] * axis
         near, far = survey.surface(start + sign * np.outer(_PROBED, axis))[0]
         if (far - near) / np.ptp(_PROBED) + _widening(survey, start, index, sign) > -1e-4:
             raise _escape(coordinates.piece_at(index), index, sign)
@@ -236,11 +239,12 @@ def require_tails(survey: Survey, frame: Frame) -> None:
             raise _escape(piece, index, sign)
 
 
+def _widths(survey: Survey, point: Array) -> Array:
+    return find_steps(survey.surface.around(point[None]), survey.probes, np.ones(len(point)))[0]
+
+
 def _widening(survey: Survey, point: Array, index: int, sign: int) -> float:
     """How fast the room for the other coordinates grows along a ray. It goes as a whole or half power."""
-    volumes = []
-    for depth in _PROBED:
-        moved = point + sign * depth * (np.arange(len(point)) == index)
-        steps = find_steps(survey.surface.around(moved[None]), survey.probes, np.ones(len(point)))[0]
-        volumes.append(np.log(np.delete(steps, index)).sum())
-    return float(np.round(2 * (volumes[1] - volumes[0]) / np.ptp(_PROBED)) / 2)
+    axis = np.arange(len(point)) == index
+    near, far = (np.log(_widths(survey, point + sign * depth * axis)[~axis]).sum() for depth in _PROBED)
+    return float(np.round(2 * (far - near) / np.ptp(_PROBED)) / 2)

@@ -25,7 +25,8 @@ from bayes_pp.mcmc.transforms import Transform, transform_of
 from bayes_pp.model.bound import BoundModel, Factor, Variable, log_total
 
 _ALWAYS_DENSE = 64
-_MOST_SHARED = 300
+_MOST_SHARED = 1000
+_CHEAP_MATRIX = 300**2
 _SPARE_ROWS = 2
 
 type Values = dict[str, Array]
@@ -219,9 +220,10 @@ def _shares(piece: Piece, stop: int, size: int, bound: BoundModel) -> bool:
     if stop <= 16:
         return True
     rows = sum(prod(factor.shape) for factor in bound.likelihood)
-    return stop <= _MOST_SHARED and stop * size <= (
-        8 * rows if _is_local(piece.variable) else max(50 * rows, _MOST_SHARED**2)
-    )
+    nodes = g.walk([node for factor in bound.likelihood for node, _ in factor.nodes()])
+    designs = sum(node.args[0].size for node in nodes if node.op == "matvec")
+    affordable = 8 * rows if _is_local(piece.variable) else max(50 * rows, 2 * designs, _CHEAP_MATRIX)
+    return stop <= _MOST_SHARED and stop * size <= affordable
 
 
 def _is_local(variable: Variable) -> bool:

@@ -212,6 +212,13 @@ def test_more_unknowns_than_rows_fit_exactly_and_still_have_a_posterior(fit, ass
         fit(text.replace("LogNormal(1, sdlog=0.5)", "HalfNormal(scale=1)"), {"X": X, "y": y / 6}, draws=10)
 
 
+@pytest.mark.filterwarnings("ignore::bayes_pp.DiagnosticWarning")
+@pytest.mark.parametrize("seed", range(100, 108))
+def test_a_line_through_two_points_is_not_refused(seed, fit):
+    text = "a ~ Normal(0, sd=10); b ~ Normal(0, sd=10); s ~ HalfNormal(scale=1); observe y ~ Normal(a + b * x, sd=s)"
+    assert np.isfinite(fit(text, {"x": [1, 2], "y": [1, 3]}, seed=seed, draws=10, tune=10).draws("s")).all()
+
+
 def test_impossible_data_are_named_with_their_line(fit):
     with pytest.raises(bp.DataError, match=r"at least 9 and at most 5, given y on line 2"):
         fit("b ~ Uniform(1, 5); observe y ~ Uniform(0, b)", {"y": [2, 9]})
