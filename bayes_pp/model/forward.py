@@ -187,7 +187,7 @@ def _allowed(law: Law, variable: Variable) -> Law:
 
 def _representable(array: Array, rule: Constraint) -> Array:
     """Under a vague prior, a positive number may round to zero or to infinity."""
-    if rule.words not in (POSITIVE.words, NON_NEGATIVE.words, CHANCE.words) or 0 < array.min() <= array.max() < np.inf:
+    if rule.words not in (POSITIVE.words, NON_NEGATIVE.words, CHANCE.words) or POSITIVE.holds(array).all():
         return array
     return np.where(array == 0, 0 if rule is NON_NEGATIVE else 1e-300, np.minimum(array, 1e300))
 

@@ -105,7 +105,10 @@ def _length(site: Site, x: Value) -> Value:
 
 
 def _center(site: Site, x: Value) -> Value:
-    return Value(x.node - site.keep(lambda: _mean(_array(site, x).node, 0)), x.dims)
+    means = site.keep(lambda: _mean(_array(site, x).node, 0))
+    if means.shape != x.node.shape[1:]:
+        raise DataError("center has no fitted mean for an unseen label", site.span)
+    return Value(x.node - means, x.dims)
 
 
 def _side(site: Site, dim: Dim) -> Dim:

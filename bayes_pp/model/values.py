@@ -101,7 +101,9 @@ def unify(first: Dim, second: Dim, span: Span) -> Dim:
         shown = [", ".join(labels[:8]) for labels in (first.labels, second.labels)]
         raise error(f"labels differ, or their order: {shown[0]} against {shown[1]}", span)
     best = max(first, second, key=lambda dim: (dim.by_name, dim.kind == "rows", dim.labels is not None))
-    return replace(best, sources=first.sources | second.sources)
+    # A matrix whose columns are paired with rows does not thereby run along those rows.
+    across = {dim.name for dim in (first, second) if dim.kind == "position" and best.kind == "rows"}
+    return replace(best, sources=best.sources | (first.sources | second.sources) - across)
 
 
 def _same_name(first: Dim, second: Dim) -> bool:

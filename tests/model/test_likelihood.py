@@ -85,6 +85,11 @@ def test_rows_and_columns_of_a_square_matrix_cross(bind, likelihood):
     assert likelihood(bind(text, Y=[[1, 2], [3, 4]]), able=[1, 2], hard=[0, 3]) == pytest.approx(expected)
 
 
+def test_the_columns_of_a_matrix_pair_with_other_data(bind, likelihood):
+    bound = bind("b[X] ~ Flat(); observe y ~ Normal(b, sd=1)", X=np.ones((3, 2)), y=[1, 2])
+    assert likelihood(bound, b=[0, 3]) == pytest.approx(stats.norm.logpdf([1, -1]).sum())
+
+
 def test_groups_of_one_size_are_told_apart_by_name(bind, likelihood):
     bound = bind(
         "a[g] ~ Flat(); b[h] ~ Flat(); c = a + b; observe y ~ Normal(c[g, h], sd=1)", g=[10, 9], h=["u", "v"], y=[0, 0]

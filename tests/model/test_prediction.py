@@ -267,5 +267,6 @@ def test_a_group_may_be_called_chain(tmp_path):
     model = bp.Model("a[chain] ~ Normal(0, sd=1)\nobserve y ~ Normal(a[chain], sd=1)")
     model.fit({"chain": ["Aldi", "Lidl"], "y": [0, 1]}, seed=1).save(tmp_path / "fit.nc")
     fit = bp.load(tmp_path / "fit.nc")
-    assert fit.idata.posterior.a.dims == ("chain", "draw", "chain_")
+    a = fit.idata.posterior.a
+    assert (a.sizes["chain"], list(a[a.dims[2]])) == (4, ["Aldi", "Lidl"])
     assert fit.predict({"chain": ["Spar"]}).y.sizes["row"] == 1
