@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_pp.checks.wording import listing, rounded
-from bayes_pp.errors import DataError, NoExactAnswerError
+from bayes_pp.errors import Error, NoExactAnswerError
 from bayes_pp.exact.marginals import Marginal
 from bayes_pp.model.draws import Layout
+from bayes_pp.report.hypotheses import is_general
 from bayes_pp.report.markup import from_log
 from bayes_pp.report.results import QUANTILES, abridged, left_out
 from bayes_pp.report.sheet import Block, Grid, Headline, Paragraph, Sheet, bullets, figure
@@ -57,7 +58,7 @@ def _row(name: str, marginal: Marginal) -> list[str]:
 
 
 def _prediction_rows(title: str, find: Callable[[str], Any], name: str, brief: bool) -> list[list[str]]:
-    with suppress(DataError, NoExactAnswerError):  # rows differ, or a prior is improper
+    with suppress(Error):  # rows differ, or a prior is improper
         if isinstance(marginal := find(name), Marginal):
             if marginal.labels is None:
                 return [_row(f"{title} {name}", marginal)]
@@ -68,7 +69,7 @@ def _prediction_rows(title: str, find: Callable[[str], Any], name: str, brief: b
 
 def exact_sheet(exact: Exact, whole: bool) -> Sheet:
     bound = exact._bound
-    layout, general = Layout(bound), not bound.likelihood and bool(bound.observed)
+    layout, general = Layout(bound), is_general(bound)
     shown = range(len(layout.names)) if whole else abridged(layout.names)
     shares = {row for place in layout.shares.values() for row in range(place.start, place.stop)}
     rows, lacking = [], []

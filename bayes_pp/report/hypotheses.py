@@ -41,6 +41,11 @@ def log_values(node: Node, values: Mapping[str, Array]) -> Array:
     return np.where(np.isnan(logs), -np.inf, logs)
 
 
+def is_general(bound: BoundModel) -> bool:
+    """Whether the observations were left out, so that the answer is a formula in them."""
+    return bool(bound.observed) and not bound.likelihood and all(v.observed is None for v in bound.observed.values())
+
+
 def range_of(law: Law) -> Range:
     lower, upper = law.bounds()
     return extent(lower or g.number(-np.inf), {})[0], extent(upper or g.number(np.inf), {})[1]

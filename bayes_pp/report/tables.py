@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from bayes_pp.errors import NoExactAnswerError, SettingError
 from bayes_pp.graph import Array
 from bayes_pp.mcmc.settings import whole
-from bayes_pp.report.hypotheses import MOST_STATES, Hypotheses, Outcomes, hypotheses
+from bayes_pp.report.hypotheses import MOST_STATES, Hypotheses, Outcomes, hypotheses, is_general
 from bayes_pp.report.table import NO_SUM, UPDATE, Entry, Probability, Table
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def exact_table(exact: Exact, kind: str, name: str | None, dx: bool, digits: int
     bound = exact._bound
     found = hypotheses(exact, name if kind == "update" else None)
     listed = found and found.likeliest(rows)
-    if kind == "update" and listed and (bound.likelihood or not bound.observed):
+    if kind == "update" and listed and not is_general(bound):
         return _update(exact, listed, digits)
     if listed is None or listed.states is None:
         listed = None
@@ -55,8 +55,8 @@ def exact_table(exact: Exact, kind: str, name: str | None, dx: bool, digits: int
 
 
 def _lone_observation(exact: Exact) -> Outcomes | None:
-    sizes = [variable.node.size for variable in exact._bound.observed.values()]
-    return Outcomes.of(exact._bound, None) if sizes == [1] and not exact._bound.likelihood else None
+    sizes = [variable.node.size + variable.law.event_ndim for variable in exact._bound.observed.values()]
+    return Outcomes.of(exact._bound, None) if sizes == [1] and is_general(exact._bound) else None
 
 
 def _rest(log_shares: Array) -> float:

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 import sympy as sp
+from scipy import stats
 from sympy.parsing.sympy_parser import implicit_multiplication, parse_expr, standard_transformations
 
 import bayes_pp as bp
@@ -173,3 +174,39 @@ def test_location_keeps_its_digits():
 def test_printed_text_means_the_expression(source):
     expression, values = sp.sympify(source), {"t": 0.7, "x": 1.9}
     assert read_back(written(expression).text, **values) == pytest.approx(float(expression.subs(values)), rel=1e-3)
+
+
+def test_shares():
+    exact = bp.Model("p ~ Dirichlet([1, 2, 3])\nobserve x ~ Multinomial(5, p)").exact({"x": [1, 0, 4]})
+    row, p = exact.table().to_frame().iloc[0], [0.2, 0.3, 0.5]
+    at = {f"p[{i}]": share for i, share in enumerate(p)}
+    assert row["likelihood"].at(**at) == pytest.approx(stats.multinomial.pmf([1, 0, 4], 5, p))
+    assert row["posterior"].at(**at) == pytest.approx(stats.dirichlet.pdf(p, [2, 2, 7]))
+    assert row["posterior"].text.endswith("d(p[0]) d(p[1])")
+
+
+def test_density_in_pieces():
+    exact = model_of("Density(where(t < 1, t, 2 - t), lower=0, upper=2)", "Poisson(t)").exact({"x": 1})
+    row = exact.table().to_frame().iloc[0]
+    assert [row["posterior"].at(t=t) for t in (0.5, 1.7)] == pytest.approx(exact.posterior["t"].pdf([0.5, 1.7]))
+
+
+def test_missing_observations_are_not_symbols():
+    exact = model_of("Normal(0, sd=1)", "Normal(t, sd=1)").exact({"x": [np.nan, np.nan]})
+    assert exact.table().to_frame().iloc[0]["likelihood"].text == "1"
+    assert "x[0]" not in str(exact) + str(exact.explain())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "m ~ Normal(0, sd=1, size=3)\nobserve x ~ Normal(m, sd=1)",
+        "m ~ RandomWalk(sd=1, start_sd=2, size=len(x))\nobserve x ~ Normal(m, sd=1)",
+        "v ~ InverseGamma(3, scale=2)\nm ~ Normal(0, var=v)\nobserve x ~ Normal(m, var=v)",
+    ],
+)
+def test_several_unknowns_are_explained(text):
+    exact = bp.Model(text).exact({"x": [0.5, 1, 3]})
+    assert "Normal" in str(exact.explain())
+    assert f"{exact.log_evidence:.6g}" in str(exact.explain())
+    assert f"{exact.log_evidence:.6g}" in str(exact)

@@ -64,10 +64,10 @@ def _posteriors(updating: Updating) -> dict[str, Named]:
     for step in updating.exact.derivation.steps:
         if step.kind != "kernel" or step.given & updating.bound.unknowns.keys():
             continue
-        for name, parts in step.laws.items():
+        for name in step.laws.keys() & updating.bound.unknowns.keys():
             for i, element in enumerate(updating.bound.unknowns[name].element_names()[:_MOST_ELEMENTS]):
                 with suppress(NoFormula):
-                    found[element] = named(parts, updating.translator, i)
+                    found[element] = named(step.laws[name], updating.translator, i)
     return found
 
 
@@ -214,13 +214,15 @@ def _steps(exact: Exact) -> Iterator[Block]:
 
 def _posterior(updating: Updating, found: Mapping[str, Named]) -> Iterator[Block]:
     yield from (_statement(updating, name, law) for name, law in found.items())
+    if found and any(u.kernel is conjugate.DIRICHLET for s in updating.exact.derivation.steps for u in s.updates):
+        yield Paragraph("Together, shares are Dirichlet, with each one's a as its concentration.")
     if updating.step and found and len(updating.step.updates) == 1:
         yield _equal("posterior", written(updating.posterior))
     if updating.general or not updating.exact.derivation.steps:
         return
-    steps = updating.exact.derivation.steps
+    done = {name for step in updating.exact.derivation.steps if step.kind != "sum" for name in step.names}
     elements = [
-        e for s in steps for n in s.names if s.kind != "sum" for e in updating.bound.unknowns[n].element_names()
+        e for name, variable in updating.bound.unknowns.items() if name in done for e in variable.element_names()
     ]
     others = [name for name in elements[:_MOST_ELEMENTS] if name not in found]
     if rows := [[name, form] for name, form in closed_forms(updating.exact, others).items()]:

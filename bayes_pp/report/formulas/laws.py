@@ -92,6 +92,14 @@ def density(law: Law, x: Expr, translator: Translator, shape: g.Shape = (), row:
         return np.broadcast_to(by.array(node), (*shape, *event)).reshape(prod(shape), *event)[row]
 
     name = law.family.name
+    if name == "Dirichlet":
+        a = own(law.parameters[0], 1)
+        return sp.Mul(_gamma(sum(a)), *(power(each, k - 1) / _gamma(k) for each, k in zip(x, a, strict=True)))
+    if name == "Multinomial":
+        shares = (power(p, k) / _gamma(k + 1) for p, k in zip(own(law["p"], 1), x, strict=True))
+        return sp.Mul(_gamma(own(law["n"]) + 1), *shares)
+    if law.event_ndim:
+        raise NoFormula
     if law.components:
         ends = {tuple(None if end is None else own(end) for end in each.bounds()) for each in law.components}
         if len(ends) > 1:
@@ -104,7 +112,8 @@ def density(law: Law, x: Expr, translator: Translator, shape: g.Shape = (), row:
             # The area was found numerically, so it is a fraction only to within that error.
             logs, height = logs.args[0], np.broadcast_to(logs.args[1].array, shape).flat[row]
             area = number(np.exp(height), 1e-9) if abs(height) < 50 else exp(sp.Float(height, 20))
-        return exp(sp.expand_mul(own(logs, 0, translator.given({OWN: x})), deep=False)) / area
+        found = exp(sp.expand_mul(own(logs, 0, translator.given({OWN: x})), deep=False))
+        return sp.piecewise_fold(found) / area
     if name == "Categorical" and x.is_Integer:
         return own(law.parameters[0], 1)[x]
     if name not in DENSITIES:

@@ -10,7 +10,7 @@ from math import floor, log10
 
 import sympy as sp
 
-from bayes_pp.report.formulas.translation import Expr
+from bayes_pp.report.formulas.translation import Expr, is_indicator
 from bayes_pp.report.markup import GREEK, RAISED, Math, from_log, latex_name, latex_text
 
 DIGITS = 4
@@ -81,7 +81,7 @@ def decimal(value: Expr, digits: int = DIGITS) -> Math:
         return words({sp.oo: "∞", -sp.oo: "−∞"}.get(value, "0" if value.is_zero else "undefined"))
     if 1e-4 <= abs(value) < 1e15:
         whole = floor(log10(abs(float(value)))) + 1
-        brief = f"{float(value):.12g}"
+        brief = f"{float(value):.{max(12, whole)}g}"
         # A number that was given with few digits keeps them all.
         text = brief if len(brief.strip("-0.")) <= 7 else f"{float(value):.{max(digits, whole)}g}"
         return Math(text.replace("-", "−"), text)
@@ -131,7 +131,7 @@ def _name(name: str) -> Math:
 
 
 def _cases(expression: Expr) -> Math:
-    if [piece.expr for piece in expression.args] == [1, 0]:
+    if is_indicator(expression):
         inner = written(expression.args[0].cond)
         return Math(f"1[{inner.text}]", f"\\mathbf{{1}}\\left[{inner.latex}\\right]")
     *pieces, last = expression.args

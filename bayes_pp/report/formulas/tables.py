@@ -24,7 +24,10 @@ _ONE = formula(sp.S.One)
 
 
 def _continuous(updating: Updating) -> list[Expr]:
-    return [each for each in updating.unknowns if not each.is_integer]
+    """The last of a Dirichlet's shares follows from the others."""
+    own = updating.bound.unknowns.items()
+    last = [s for name, v in own if v.law.family.name == "Dirichlet" for s in updating.symbols[name][..., -1].flat]
+    return [each for each in updating.unknowns if not each.is_integer and each not in last]
 
 
 def _data_differentials(updating: Updating) -> list[Expr]:

@@ -49,10 +49,12 @@ def indicator(condition: Expr) -> Expr:
     return sp.Piecewise((1, condition), (0, True))
 
 
+def is_indicator(value: Expr) -> bool:
+    return isinstance(value, sp.Piecewise) and [piece.expr for piece in value.args] == [1, 0]
+
+
 def _holds(value: Expr) -> Expr:
-    if isinstance(value, sp.Piecewise) and [piece.expr for piece in value.args] == [1, 0]:
-        return value.args[0].cond
-    return sp.Ne(value, 0)
+    return value.args[0].cond if is_indicator(value) else sp.Ne(value, 0)
 
 
 @np.errstate(all="ignore")

@@ -13,7 +13,7 @@ import numpy as np
 import sympy as sp
 
 from bayes_pp import graph as g
-from bayes_pp.errors import DataError, NoExactAnswerError
+from bayes_pp.errors import Error
 from bayes_pp.exact.compounds import compound
 from bayes_pp.exact.conditional import Conditional, conditional_of
 from bayes_pp.exact.elements import element_law
@@ -23,8 +23,17 @@ from bayes_pp.model.bound import Factor, Variable
 from bayes_pp.model.prediction import one_more
 from bayes_pp.report.formulas.laws import Named, density, named, part_density
 from bayes_pp.report.formulas.printing import written
-from bayes_pp.report.formulas.translation import MOST_CELLS, Expr, NoFormula, Translator, indicator, number, power
-from bayes_pp.report.hypotheses import log_product, range_of
+from bayes_pp.report.formulas.translation import (
+    MOST_CELLS,
+    Expr,
+    NoFormula,
+    Translator,
+    indicator,
+    is_indicator,
+    number,
+    power,
+)
+from bayes_pp.report.hypotheses import is_general, log_product, range_of
 
 if TYPE_CHECKING:
     from bayes_pp.answer import Exact
@@ -52,7 +61,7 @@ def gathered(factors: Sequence[Expr], unknowns: Sequence[Expr]) -> Expr:
     if len(terms := sp.Add.make_args(inside)) > 1 and len(unknowns) == 1 and inside.free_symbols == set(unknowns):
         inside = _completed(inside, unknowns[0], sum(term.has(*unknowns) for term in terms) > _MOST_SQUARES)
     outside, inside = inside.as_independent(*inside.free_symbols, as_Add=True)
-    powers = [b if isinstance(b, sp.Piecewise) else power(b, sp.Add(*each)) for b, each in exponents.items()]
+    powers = [b if is_indicator(b) else power(b, sp.Add(*each)) for b, each in exponents.items()]
     # Apart, so that the constant can be shown as one decimal.
     return sp.Mul(*constants, sp.exp(outside), *powers, sp.exp(inside))
 
@@ -77,7 +86,7 @@ class Updating:
 
     def __init__(self, exact: Exact) -> None:
         self.exact, self.bound = exact, exact._bound
-        self.general = not self.bound.likelihood and bool(self.bound.observed)
+        self.general = is_general(self.bound)
         variables = {**self.bound.unknowns, **(self.bound.observed if self.general else {})}
         self.symbols = {
             name: np.reshape(np.array([symbol(e, v) for e in v.element_names()], dtype=object), v.shape)
@@ -87,21 +96,23 @@ class Updating:
         flags = [n for n in self.symbols if variables[n].law.discrete and range_of(variables[n].law) == (0, 1)]
         self.translator = Translator(self.symbols, frozenset(s for name in flags for s in self.symbols[name].flat))
         self.unknowns = [s for name in self.bound.unknowns if name in self.symbols for s in self.symbols[name].flat]
-        self.factors = self.bound.likelihood or tuple(f for v in self.bound.observed.values() for f in v.prior)
+        left_out = tuple(factor for variable in self.bound.observed.values() for factor in variable.prior)
+        self.factors = left_out if self.general else self.bound.likelihood
 
     @cached_property
     def step(self) -> Step | None:
         """The conjugate update, if the model has one unknown number and that has one."""
         steps = self.exact.derivation.steps
         alone = len(self.bound.unknowns) == len(self.unknowns) == len(steps) == 1
-        return steps[0] if alone and steps[0].kind == "kernel" else None
+        return steps[0] if alone and steps[0].kind == "kernel" and steps[0].names[0] in self.symbols else None
 
     def product(self, factors: Sequence[Factor], translator: Translator) -> Expr:
         terms = []
         for factor in factors:
-            if factor.value is None or factor.law.event_ndim or prod(factor.shape) > MOST_CELLS // 2:
+            if factor.value is None or factor.law.event_ndim > 1 or prod(factor.shape) > MOST_CELLS // 2:
                 raise NoFormula
-            values = np.broadcast_to(translator.array(factor.value), factor.shape).ravel()
+            event = factor.value.shape[factor.value.ndim - factor.law.event_ndim :]
+            values = np.broadcast_to(translator.array(factor.value), (*factor.shape, *event)).reshape(-1, *event)
             weights = np.broadcast_to(translator.array(factor.weight or g.number(1)), factor.shape).ravel()
             for row, (x, weight) in enumerate(zip(values, weights, strict=True)):
                 terms.append(power(density(factor.law, x, translator, factor.shape, row), weight))
@@ -178,7 +189,7 @@ class Updating:
 
     @cached_property
     def _cuts(self) -> list[Expr]:
-        return [each for each in sp.Mul.make_args(self.numerator) if isinstance(each, sp.Piecewise)]
+        return [each for each in sp.Mul.make_args(self.numerator) if is_indicator(each)]
 
     @cached_property
     def evidence(self) -> Expr:
@@ -207,6 +218,8 @@ class Updating:
                 ends = [written(low)] * low.is_finite, [written(sp.Symbol(name))], [written(high)] * high.is_finite
                 spans.append(" ≤ ".join(each.text for part in ends for each in part))
         notes = [f"These hold for {' and '.join(spans)}."] * bool(spans)
+        shares = [name for name, variable in self.bound.unknowns.items() if variable.law.family.name == "Dirichlet"]
+        notes += [f"The elements of {name} sum to 1." for name in shares]
         for part, meaning in (
             (self.prior, "the prior density"),
             (
@@ -227,7 +240,7 @@ class Updating:
     def predictive(self, name: str, parts: Conditional) -> Named | None:
         """Of one more observation when the one unknown has this law, by the rule that gives the numbers."""
         (unknown,) = self.bound.unknowns.values()
-        with suppress(NoFormula, DataError, NoExactAnswerError):
+        with suppress(NoFormula, Error):
             *others, variable = one_more(self.bound, name, None).fresh
             if not others and variable.node.size == 1 and not unknown.shape:
                 laws = [law.rewritten(lambda nodes: [g.reshape(node, ()) for node in nodes]) for law in parts]

@@ -50,7 +50,10 @@ class _Axis:
         own = main.ppf(LEVELS)
         start, stop = canvas.window(own)
         room = 2.5 * (stop - start)
-        wider = [canvas.window(each.ppf(LEVELS)) for each in others]
+        wider = []
+        for each in others:
+            with suppress(NoExactAnswerError):
+                wider.append(canvas.window(each.ppf(LEVELS)))
         wider += [] if marks is None or not marks.size else [(marks.min() - room / 25, marks.max() + room / 25)]
         low, high = np.clip(
             [np.min([(start, stop), *wider]), np.max([(start, stop), *wider])], start - room, stop + room
@@ -60,7 +63,7 @@ class _Axis:
             low, high = least, most
         ends = (max(low, least), min(high, most)) if most > least else (low, high)
         if not main.discrete:
-            return _Axis(canvas.points(ends, own), None, False)
+            return _Axis(canvas.points(ends, main), None, False)
         values = getattr(main, "values", np.zeros(1))
         return _Axis(canvas.whole_numbers(ends) if (values == np.round(values)).all() else values, None, True)
 

@@ -22,7 +22,7 @@ LEVELS = np.array([0.001, 0.05, 0.95, 0.999])
 """The quantiles that decide how much of an axis is shown."""
 MOST_BARS = 60
 MOST_PANELS = 48
-_POINTS = 400
+_POINTS = 300
 
 
 class Picture(Figure):
@@ -104,11 +104,14 @@ def window(*quantiles: Array) -> tuple[float, float]:
     return (start, stop) if stop > start else (start - max(0.5, abs(start) / 100), stop + max(0.5, abs(stop) / 100))
 
 
-def points(ends: tuple[float, float], *quantiles: Array) -> Array:
-    """Across the range, and closer together within each of these, so that no narrow peak is stepped over."""
-    spans = [ends, *(window(each) for each in quantiles)]
-    x = np.unique(np.concatenate([np.linspace(*span, _POINTS // len(spans)) for span in spans]))
-    return x[(x >= ends[0]) & (x <= ends[1])]
+def points(ends: tuple[float, float], marginal: Any) -> Array:
+    """Across the range, and closer together where the mass is. A narrow peak cannot hide from the cdf."""
+    x = np.linspace(*ends, _POINTS // 2)
+    below = np.maximum.accumulate(marginal.cdf(x))
+    busy = np.diff(below) > 2 / _POINTS
+    thirds = (x[:-1][busy] + np.diff(x)[busy] * share for share in (1 / 3, 2 / 3))
+    dense = np.interp(np.linspace(below[0], below[-1], _POINTS // 4)[1:-1], below, x)
+    return np.unique(np.concatenate([x, *thirds, dense]))
 
 
 def whole_numbers(ends: tuple[float, float]) -> Array:

@@ -46,23 +46,27 @@ def overlays(pairs: Pairs, labels: Mapping[str, Sequence[Any]], total: int = 0) 
     return canvas.finished(figure, len(pairs), total)
 
 
-def _range(draws: Array, exact: Any) -> tuple[tuple[float, float], list[Array]]:
+def _range(draws: Array, exact: Any) -> tuple[float, float]:
     finite = draws[np.isfinite(draws)]
     quantiles = [np.quantile(finite, LEVELS, method="inverted_cdf")] if finite.size else []
     quantiles += [] if exact is None else [np.asarray(exact.ppf(LEVELS), dtype=float)]
-    return canvas.window(*quantiles), quantiles
+    return canvas.window(*quantiles)
 
 
 def _histogram(axes: Axes, draws: Array, exact: Any) -> None:
-    ends, quantiles = _range(draws, exact)
-    heights = _steps(axes, draws, np.linspace(*ends, _BINS + 1))
+    ends = _range(draws, exact)
+    # Separate modes leave most of the range empty, and need narrower bars.
+    used = np.count_nonzero(np.diff(np.searchsorted(np.sort(draws, axis=None), np.linspace(*ends, _BINS + 1))))
+    bins = _BINS if used > _BINS / 2 else min(10 * _BINS, _BINS**2 // 2 // max(used, 1))
+    heights = _steps(axes, draws, np.linspace(*ends, bins + 1))
     if exact is not None:
-        x = canvas.points(ends, quantiles[-1])
+        x = canvas.points(ends, exact)
         density = exact.pdf(x)
         axes.plot(x, density, color="black", label="exact")
         # A density may be infinite at an end of its range.
         axes.set_ylim(0, 1.08 * max(heights.max(), min(np.nanmax(density), 2.5 * heights.max())) or None)
-    axes.set(xlim=ends, ylabel="density")
+    margin = (ends[1] - ends[0]) / 50
+    axes.set(xlim=(ends[0] - margin, ends[1] + margin), ylabel="density")
 
 
 def _steps(axes: Axes, draws: Array, edges: Array) -> Array:
@@ -92,7 +96,7 @@ def _counts(axes: Axes, draws: Array, exact: Any, labels: Sequence[Any] | None) 
         labels = np.unique(draws).tolist()
     if labels is None:
         canvas.count_ticks(axes)
-    x = canvas.whole_numbers(_range(draws, exact)[0]) if labels is None else np.array(labels, dtype=float)
+    x = canvas.whole_numbers(_range(draws, exact)) if labels is None else np.array(labels, dtype=float)
     if labels is not None or len(x) <= MOST_BARS:
         ordered = np.sort(draws, axis=None)
         shares = (np.searchsorted(ordered, x, side="right") - np.searchsorted(ordered, x)) / draws.size
