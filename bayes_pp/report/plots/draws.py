@@ -57,7 +57,7 @@ def _histogram(axes: Axes, draws: Array, exact: Any) -> None:
     ends = _range(draws, exact)
     # Separate modes leave most of the range empty, and need narrower bars.
     used = np.count_nonzero(np.diff(np.searchsorted(np.sort(draws, axis=None), np.linspace(*ends, _BINS + 1))))
-    bins = _BINS if used > _BINS / 2 else min(10 * _BINS, _BINS**2 // 2 // max(used, 1))
+    bins = _BINS if used > _BINS / 2 else min(10 * _BINS, _BINS**2 // 2 // max(int(used), 1))
     heights = _steps(axes, draws, np.linspace(*ends, bins + 1))
     if exact is not None:
         x = canvas.points(ends, exact)
