@@ -13,7 +13,7 @@ from bayes_pp.api import Model
 from bayes_pp.cli import documents, say
 from bayes_pp.cli.inputs import check_outputs, data_of
 from bayes_pp.data import Data
-from bayes_pp.errors import DataError, NoExactAnswerError, SettingError, printable
+from bayes_pp.errors import DataError, Error, printable
 from bayes_pp.files import path_of, write_whole
 from bayes_pp.mcmc.settings import seed_of
 from bayes_pp.report.sheet import Headline, Sheet, bullets, columns
@@ -71,7 +71,7 @@ def exact(options: Namespace) -> bool:
         say(documents.as_json(documents.of_exact(result)))
     else:
         say(str(result))
-        with suppress(NoExactAnswerError, SettingError):  # only small models have one
+        with suppress(Error):  # only small models have one
             say(f"\n{result.table()}")
     _write(result, options)
     return True
