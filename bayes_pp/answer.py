@@ -74,7 +74,10 @@ class Exact(Shown):
     @property
     def notes(self) -> tuple[str, ...]:
         absent = [name for name, variable in self._bound.observed.items() if variable.observed is None]
-        return (*self._bound.notes, *(f"{name} is not in the data, so nothing is learnt from it." for name in absent))
+        notes = [*self._bound.notes, *(f"{name} is not in the data, so nothing is learnt from it." for name in absent)]
+        if self.error > 2e-6:
+            notes.append(f"With numbers of this size, rounding may leave an error of {self.error:.0e} in the answer.")
+        return tuple(notes)
 
     @cached_property
     def posterior(self) -> Marginals:

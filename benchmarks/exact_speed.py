@@ -1,4 +1,4 @@
-"""Time `model.exact` and the marginals that a check asks for, on simulated data.
+"""Processor time, on one thread, of `model.exact` and the marginals that a check asks for, on simulated data.
 
 uv run python benchmarks/exact_speed.py [WORD]
 """
@@ -10,6 +10,7 @@ import tracemalloc
 import numpy as np
 
 import bayes_pp as bp
+from bayes_pp.graph.threads import numerics
 
 GROUPED = "mu ~ Normal(0, sd=10); tau ~ HalfNormal(scale=1); a[g] ~ Normal(mu, sd=tau); sigma ~ HalfNormal(scale=1); "
 LINE = "a ~ Normal(0, sd=10); b ~ Normal(0, sd=10); "
@@ -62,9 +63,9 @@ def ask(exact):
 
 
 def timed(function, *arguments):
-    start = time.perf_counter()
+    start = time.process_time()
     result = function(*arguments)
-    return time.perf_counter() - start, result
+    return time.process_time() - start, result
 
 
 def main(word=""):
@@ -81,8 +82,9 @@ def main(word=""):
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             rows = f"{size[0]:,}" + (f" in {' × '.join(map(str, size[1:]))} groups" if size[1:] else "")
-            print(f"| {name} | {rows} | {first:.3f} s | {second:.3f} s | {peak / 2**20:.0f} MiB | {exact.error:.0e} |")
+            print(f"| {name} | {rows} | {first:.2g} s | {second:.2g} s | {peak / 2**20:.0f} MiB | {exact.error:.0e} |")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with numerics():
+        main(*sys.argv[1:])

@@ -10,12 +10,13 @@ from bayes_pp.exact.conjugate import escaping
 from bayes_pp.exact.lines import Lines
 from bayes_pp.exact.modes import Mode
 from bayes_pp.exact.rows import slopes
-from bayes_pp.exact.target import Target
+from bayes_pp.exact.target import Function, Target
 from bayes_pp.graph import Array
 from bayes_pp.graph.structure import tangents
 
 _ASIDE = np.array([0.31, -0.23, 0.17])
 """In sds from a peak, to be in no special place."""
+_FURTHER = (-12, -4, 4, 12)
 _DISTANCES = 10.0 ** np.array([0, 1, 2, 4, 8, 16, 32, 64])
 
 
@@ -79,22 +80,48 @@ def require_no_ridge(target: Target, modes: Sequence[Mode]) -> None:
                 raise _together(target, axes, gap[axes] / np.abs(gap).max())
 
 
-def far_ends(target: Target, mode: Mode) -> Array:
-    """On each side of a peak along each axis, the last two points where the density is known.
+class Tails:
+    """The far ends of lines along each axis, which pass near a peak or some way from it.
 
-    Along a line that is in no special place, an infinite integral means that the whole one is infinite.
+    Along a line that is in no special place, an infinite integral means that the whole one is infinite. The lines
+    that are further off find what a shape near zero does to the tail of a scale.
     """
-    beside = mode.at + mode.basis @ _ASIDE[: len(mode.at)]
-    beside = np.where(np.isfinite(target(np.array([mode.state]), beside[None])), beside, mode.at)
-    ends = []
-    for k, axis in enumerate(target.axes):
-        scan = axis.scan(np.zeros(1))[0]
-        u = np.tile(beside, (len(scan), 1))
-        u[:, k] = scan
-        logs = target(np.full(len(u), mode.state), u)
-        u, logs = u[logs < np.inf], (logs + axis.is_line * np.log(np.abs(scan) + 1))[logs < np.inf]
-        if len(u) < 8 or any(logs[outer] > logs[inner] - 1e-3 for inner, outer in ((1, 0), (-2, -1))):
-            scans = [target.scan(i, 10) for i in range(len(beside))]
-            Lines(target, [k], np.array([mode.state]), beside[None], scans, 1e-3).require_finite()
-        ends += [u[[1, 0]], u[[-2, -1]]]
-    return np.concatenate(ends)
+
+    def __init__(self, target: Target, mode: Mode) -> None:
+        beside = mode.at + mode.basis @ _ASIDE[: len(mode.at)]
+        beside = np.where(np.isfinite(target(np.array([mode.state]), beside[None])), beside, mode.at)
+        ends, heights, rises = [], [], []
+        for k, axis in enumerate(target.axes):
+            scan, starts = axis.scan(np.zeros(1))[0], _starts(target, beside, k)
+            u = np.repeat(starts[:, None], len(scan), axis=1)
+            u[:, :, k] = scan
+            logs = target(np.full(u[..., 0].size, mode.state), u.reshape(-1, len(beside))).reshape(u.shape[:2])
+            logs += axis.is_line * np.log(np.abs(scan) + 1) - mode.height
+            for line, (points, own) in enumerate(zip(u, logs, strict=True)):
+                known = np.flatnonzero(own < np.inf)
+                # A line that is further off counts only if it is whole, and clearly rises.
+                for pair in (known[1::-1], known[-2:]) if len(known) >= (len(scan) if line else 8) else ():
+                    ends.append(points[pair])
+                    heights.append(own[pair] if own[pair[1]] > -1e6 else np.full(2, -np.inf))
+                    rises.append(0.1 if line else -1e-4)
+                    if heights[-1][1] > heights[-1][0] + rises[-1]:
+                        scans = [target.scan(i, 10) for i in range(len(beside))]
+                        Lines(target, [k], np.array([mode.state]), starts[[line]], scans, 1e-3).require_finite()
+        u = np.reshape(ends, (-1, len(beside)))
+        self._points, self._logs = target.points(np.full(len(u), mode.state), u), np.reshape(heights, (-1, 2))
+        self._rises = np.array(rises)
+
+    def divergence(self, function: Function) -> float:
+        """Infinite if a function with one column, times the density, fails to fall along some line; else zero."""
+        values = function(self._points).reshape(-1, 2) if self._points.count else np.zeros((0, 2))
+        inner, outer = (self._logs + np.log(np.abs(values))).T
+        return float((np.inf * np.sign(values[:, 1])).sum(where=(outer > inner + self._rises) & np.isfinite(inner)))
+
+
+def _starts(target: Target, beside: Array, k: int) -> Array:
+    starts = [beside]
+    for other, axis in enumerate(target.axes):
+        for step in _FURTHER if other != k and not axis.is_line else ():
+            starts.append(beside.copy())
+            starts[-1][other] = np.clip(beside[other] + step, *axis.limits())
+    return np.array(starts)

@@ -16,6 +16,7 @@ from bayes_pp.graph.panels import FLAT, ORDER, TO_SERIES, WEIGHTS, Panels, cover
 from bayes_pp.graph.peaks import find_peaks
 
 _NEGLIGIBLE = -700.0
+_REMOTE = -35.0
 _ROUNDS = 45
 _OUTER_REACH = 1e30
 _MOST_CELLS = 3e7
@@ -154,6 +155,9 @@ class Lines:
             if isinstance(source, Lines):
                 shares = np.exp(logs) * (panels.half * importance[panels.owner])[:, None]
                 values[live], doubts[live] = source.expect(function, floor, shares[live])
+                # A remote line may only seem to have no mean, for want of room; `escapes.Tails` judges those.
+                remote = (logs < _REMOTE)[..., None] & ~np.isfinite(values)
+                values[remote] = doubts[remote] = 0
                 doubts = np.abs(weighted(logs, doubts))
             elif source.count:
                 values[live] = function(source)
@@ -187,6 +191,7 @@ class Lines:
         outermost = np.stack([values[panels.ends[0], 0], values[panels.ends[1], -1]])
         # A value that has not grown is as good as constant, whatever slope rounding gives it.
         signs, grown = np.sign(outermost), np.abs(outermost) > 30 * typical
+        least = _NEGLIGIBLE if len(self.order) == 1 else _REMOTE
         for column in np.flatnonzero(signs.any(axis=(0, 1))):
             sizes = np.where(np.isfinite(values[..., column]), logs + np.log(np.abs(values[..., column])), -np.inf)
             for each, reach in zip(found, (ORDER, ORDER // 2), strict=True):
@@ -194,7 +199,7 @@ class Lines:
                 steady = (fall == -np.inf) | (~grown[..., column] & (fall < 0.1 * panels.slopes(logs, reach)[1]))
                 fall = np.where(steady, panels.slopes(logs, reach)[1], fall)
                 beyond = np.where(fall > 100 * FLAT, np.exp(edge) / fall, np.inf)
-                each[:, column] = np.where(edge > _NEGLIGIBLE, beyond * signs[..., column], 0).sum(axis=0)
+                each[:, column] = np.where(edge > least, beyond * signs[..., column], 0).sum(axis=0)
         return found[0], np.where(np.isfinite(found[0]), np.abs(found[0] - found[1]), 0)
 
     def cdf(self, u: Array) -> Array:

@@ -24,7 +24,7 @@ class Quadrature:
         self.problem = problem
         with np.errstate(all="ignore"):
             self.target = target = Target(problem)
-            self._regions = regions_of(target)
+            self._regions, self._tails = regions_of(target)
             logs = _log_totals(self._regions)
             self.log_total = float(logsumexp(logs) + target.constant)
             if not self.log_total > -np.inf:
@@ -61,6 +61,10 @@ class Quadrature:
             self.target.spend(points.work - before + 60 * values.size)
             return values
 
+        if len(floor) == 1 and floor[0] in (0, np.inf):
+            with np.errstate(all="ignore"):
+                if endless := sum(tails.divergence(function) for tails in self._tails):
+                    return np.array([endless])
         mean, error = self._asked(lambda region: region.expect(counted, floor))
         with np.errstate(all="ignore"):
             if (error > self._allowed * (np.abs(mean) + floor) + 1e-300).any():

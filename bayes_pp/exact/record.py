@@ -78,6 +78,8 @@ class Declined:
 
 @dataclass(frozen=True, eq=False)
 class Derivation:
+    """Names are the model's, but for those that `restating` brings in, such as "b's component"."""
+
     steps: tuple[Step, ...]
     summed: tuple[str, ...]
     """The discrete unknowns whose joint states were then enumerated."""

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from bayes_pp.errors import ImproperPosteriorError
-from bayes_pp.exact.escapes import far_ends, require_no_cone, require_no_ridge, require_rank
+from bayes_pp.exact.escapes import Tails, require_no_cone, require_no_ridge, require_rank
 from bayes_pp.exact.lattice import fit_lattice
 from bayes_pp.exact.lines import Lines, weighted
 from bayes_pp.exact.modes import Mode, find_modes
-from bayes_pp.exact.points import Points
 from bayes_pp.exact.target import Function, Target, Unsure
 from bayes_pp.graph import Array
 
@@ -140,7 +138,6 @@ class Smooth:
 
     def __init__(self, target: Target, modes: Sequence[Mode], tolerance: float, foreign: Sequence[Mode] = ()) -> None:
         self.target, self.modes, self.tolerance, self.foreign = target, modes, tolerance, foreign
-        self.ends = far_ends(target, modes[0])
         self.lattice, self.error = fit_lattice(target, modes, 0, tolerance, foreign)
         self.states, self.log_totals = np.array([modes[0].state]), np.array([self.lattice.log_total])
         self._margins, self.size = [self.lattice], int(self.lattice.known.sum())
@@ -149,26 +146,7 @@ class Smooth:
     def peak(self) -> tuple[int, Array]:
         return self.modes[0].state, self.modes[0].at
 
-    @cached_property
-    def _far(self) -> tuple[Points, Array]:
-        states = np.full(len(self.ends), self.states[0])
-        sizes = np.where([axis.is_line for axis in self.target.axes], np.abs(self.ends - self.modes[0].at), 0).max(
-            axis=1
-        )
-        logs = self.target(states, self.ends) + np.log(np.maximum(sizes, 1)) - self.modes[0].height
-        return self.target.points(states, self.ends), logs
-
-    def _endless(self, function: Function) -> Array:
-        """Infinite where the function times the density fails to fall at the far end of some axis, else zero."""
-        points, logs = self._far
-        values = np.broadcast_to(found := function(points), (points.count, found.shape[1]))
-        inner, outer = (logs[:, None] + np.log(np.abs(values))).reshape(-1, 2, values.shape[1]).transpose(1, 0, 2)
-        endless = (outer > inner - 1e-4) & np.isfinite(inner) & (logs[1::2, None] > -1500)
-        return (np.inf * np.sign(values[1::2])).sum(axis=0, where=endless)
-
     def expect(self, function: Function, floor: Array) -> tuple[Array, Array]:
-        if len(floor) == 1 and floor[0] in (0, np.inf) and (endless := self._endless(function)).all():
-            return endless, 0 * floor
         mean, error, self.lattice = self.lattice.expect(function, floor, self.tolerance)
         return mean, error
 
@@ -205,10 +183,10 @@ def _of_state(target: Target, modes: Sequence[Mode], tolerances: Sequence[float]
     return [Nested(target, np.array([modes[0].state]), modes)]
 
 
-def regions_of(target: Target) -> list[Region]:
+def regions_of(target: Target) -> tuple[list[Region], list[Tails]]:
     d = len(target.axes)
     if d < 2:
-        return [Nested(target, np.arange(target.count)) if d else _Table(target)]
+        return [Nested(target, np.arange(target.count)) if d else _Table(target)], []
     require_rank(target)
     modes = find_modes(target)
     if not modes:
@@ -221,8 +199,10 @@ def regions_of(target: Target) -> list[Region]:
     spread = np.linalg.norm(modes[0].basis, axis=1)
     aim = min(max(AIM / 2, target.rounding(modes[0].state, modes[0].at, spread)[1]), WORST)
     regions: list[Region] = []
+    tails = []
     for state in dict.fromkeys(mode.state for mode in matter):
         own = sorted((mode for mode in matter if mode.state == state), key=lambda mode: -mode.log_mass)
+        tails.append(Tails(target, own[0]))
         # A peak with little of the mass may be known less well.
         slack = [np.clip(np.exp(heaviest - mode.log_mass) / 100, 1, 1000) for mode in own]
         regions += _of_state(target, own, [aim * each for each in slack])
@@ -231,7 +211,7 @@ def regions_of(target: Target) -> list[Region]:
         if d > 2:
             raise Unsure(f"no peak was found for some values of {target.names}")
         regions.append(Nested(target, unseen))
-    return regions
+    return regions, tails
 
 
 def by_lines(target: Target, regions: Sequence[Region]) -> list[Region]:

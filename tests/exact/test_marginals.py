@@ -93,3 +93,9 @@ def test_a_prior_that_breaks_an_argument_has_no_predictive(more):
 def test_probabilities_that_need_not_sum_to_one_are_declined():
     with pytest.raises(bp.NoExactAnswerError, match="do not sum to 1"):
         bp.Model("a ~ Beta(1, 1)\nb ~ Beta(1, 1)\nobserve y ~ Categorical([a, b])").exact({"y": [0, 1]})
+
+
+def test_rounding_in_huge_counts_is_reported():
+    exact = bp.Model("p ~ Uniform(0, 1)\nobserve y ~ Binomial(n, p)").exact({"y": 3 * 10**10, "n": 10**11})
+    assert abs(exact.log_evidence + np.log(10**11 + 1)) <= exact.error
+    assert "rounding" in exact.notes[-1]

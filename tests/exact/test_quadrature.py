@@ -124,6 +124,12 @@ def test_a_tail_that_starts_far_below_the_peak_still_takes_the_mean_away():
     )
 
 
+def test_a_shape_near_zero_leaves_a_scale_the_tail_of_its_prior():
+    scale = solve("k ~ HalfCauchy(2); s ~ HalfCauchy(2); observe y ~ Gamma(k, mean=s)", y=Y**2).posterior["s"]
+    assert np.isfinite(scale.mean())
+    assert scale.std() == np.inf
+
+
 IMPROPER = {
     "t goes to 0": ("t ~ Gamma(0.25, rate=1); observe y ~ Normal(0, var=t)", {"y": 0}),
     "s goes to 0": ("m ~ Normal(0, sd=1); s ~ HalfNormal(scale=1); observe y ~ Normal(m, sd=s)", {"y": [0.3] * 4}),
@@ -135,6 +141,7 @@ IMPROPER = {
     "minus infinity, together": (FLAT + "observe y ~ Poisson(exp(a + b * x))", {"x": [0, 0, 1], "y": [0, 0, 3]}),
     "l goes to infinity": ("l ~ Flat(); observe y ~ StudentT(exp(l), 0, scale=1)", {"y": Y}),
     "d goes to infinity": ("m ~ Normal(0, sd=5); d ~ Flat(lower=0); observe y ~ StudentT(d, m, scale=1)", {"y": Y}),
+    "r goes to infinity": ("k ~ Exponential(rate=1); r ~ Flat(lower=0); observe y ~ Gamma(k, mean=r)", {"y": Y**2}),
     "q goes to infinity": ("m ~ Normal(0, sd=1); q ~ Flat(); observe y ~ Normal(m, sd=1)", {"y": Y}),
     "b can go to infinity": (FLAT + "observe y ~ Normal(a + b * x, sd=1)", {"x": [2, 2], "y": [0, 1]}),
     "together with b": (FLAT + "c ~ Flat(); observe y ~ Poisson(log_rate=a + 2 * b + c * x)", {"x": X, "y": G}),
