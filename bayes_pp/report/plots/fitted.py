@@ -49,7 +49,10 @@ def _answer(fit: Fit, quick: bool = False) -> Exact:
 
 def _quick_answer(fit: Fit) -> Exact | None:
     with suppress(NoExactAnswerError, ImproperPosteriorError):
-        return _answer(fit, quick=True)
+        exact, unknowns = _answer(fit, quick=True), fit._bound.unknowns
+        sizes = (unknowns[name].node.size if name in unknowns else 1 for name in exact.derivation.integrated)
+        # One integral in three dimensions is quick, but a curve takes hundreds.
+        return exact if sum(sizes) < 3 else None
     return None
 
 
