@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -17,11 +18,11 @@ from bayes_pp.model import conditioning, groups
 from bayes_pp.model.binding import Binder
 from bayes_pp.model.blame import require_finite
 from bayes_pp.model.bound import BoundModel, Variable
-from bayes_pp.model.expressions import Group
+from bayes_pp.model.expressions import Context, Group
 from bayes_pp.model.labels import as_numbers, joined, positions, recode
 from bayes_pp.model.laws import Placed
 from bayes_pp.model.observing import open_ends
-from bayes_pp.model.program import Call, Expression, Index, Name, Statement
+from bayes_pp.model.program import Call, Chain, Expression, Index, Name, Statement
 from bayes_pp.model.states import states_of
 from bayes_pp.model.values import Dim, Dims, Value
 
@@ -129,6 +130,32 @@ class _Predictor(Binder):
     def kept(self, call: Call, compute: Callable[[], Any]) -> Any:
         summaries = self.fitted.scope.summaries
         return summaries[call] if call in summaries else compute()
+
+    def _value(self, expression: Expression, context: Context, labelled: bool) -> Value:
+        of_own = context.own and any(name.name in context.own for name in expression.names())
+        if not of_own and (summary := self._summary(expression, labelled)):
+            return summary
+        value = super()._value(expression, context, labelled)
+        is_running_sum = isinstance(expression, Call) and expression.function == "cumsum"
+        if is_running_sum and not (self.outer or of_own) and self._along_rows(value.dims[:1]):
+            so_far = self.fitted.scope.value(expression, replace(context, group=None)).node
+            return Value(value.node + g.part(so_far, so_far.shape[0] - 1, so_far.shape[0], 0), value.dims)
+        return value
+
+    def _summary(self, expression: Expression, labelled: bool) -> Value | None:
+        """The fitted value of `t[0]` or `x @ x`, which sum up the rows as `mean(x)` does."""
+        if isinstance(expression, Index):
+            inputs = expression.operands[:1]
+        elif isinstance(expression, Chain) and "@" in expression.operators:
+            inputs = expression.operands
+        else:
+            return None
+        # What can be read only for each label is no summary.
+        with suppress(ModelError):
+            if any(self._along_rows(self.fitted.scope.dims_of(part)) for part in inputs):
+                value = self.fitted.scope.value(expression, labelled=labelled)
+                return None if any(dim.kind in ("rows", "group") for dim in value.dims) else value
+        return None
 
     def find(self, name: Name) -> Column | None:
         if column := self.data.find(name.name):

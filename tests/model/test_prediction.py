@@ -28,6 +28,10 @@ def test_the_check_of_moments_rejects_wrong_ones(has_moments):
         ("b * x / max(x) + len(x)", [8, 9]),
         ("b * max(x, 11)", [22, 24]),
         ("b * x / unit", [2, 2.4]),
+        ("b * (x - x[0])", [20, 24]),
+        ("b * x / x[-1] + [x, x][1, 0]", [7, 8]),
+        ("b * x / (x @ x)", [1, 1.2]),
+        ("b * cumsum(x)", [32, 56]),
     ],
 )
 def test_summaries_and_settings_keep_their_fitted_values(bind, forecast, has_moments, mean, expected):
