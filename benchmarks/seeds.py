@@ -7,7 +7,6 @@ divergences.
 import argparse
 import logging
 import warnings
-from collections import Counter
 
 import numpy as np
 import nutpie
@@ -16,7 +15,7 @@ from generated import EXAMPLES, models
 
 import bayes_pp as bp
 
-OUTCOMES = ("right", "flagged", "wrong with a good verdict")
+OUTCOMES = ("Good, and passes", "Flagged", "Good, but fails")
 
 
 def built_in():
@@ -55,15 +54,17 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.ERROR)
-    print(f"| Model | Sampler | {' | '.join(OUTCOMES).capitalize()} |\n{'| --- ' * 5}|")
+    print(f"| Model | Sampler | {' | '.join(OUTCOMES)} | Largest gap, unflagged |\n{'| --- ' * 6}|")
     for name, (text, data) in (models(options.cases) if options.cases else built_in()).items():
         if options.k in name:
             model = bp.Model(text)
             exact = model.exact(data)
             ours = lambda seed, model=model, data=data: model.fit(data, seed=seed)  # noqa: E731
             for side, sample in (("bayes_pp", ours), ("PyMC", peer_sampler(model.to_pymc(data)))):
-                counts = Counter(outcome(bp.check(sample(seed), exact)) for seed in range(options.seeds))
-                print(f"| {name} | {side} | {' | '.join(str(counts[each]) for each in OUTCOMES)} |", flush=True)
+                checks = [bp.check(sample(seed), exact) for seed in range(options.seeds)]
+                counts = " | ".join(str(list(map(outcome, checks)).count(each)) for each in OUTCOMES)
+                gaps = [abs(check.worst.gap) for check in checks if not check.problems]
+                print(f"| {name} | {side} | {counts} | {f'{max(gaps):.1f}' if gaps else ''} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -104,27 +104,27 @@ class Overlay:
     frames: tuple[Frame, ...]
     log_masses: Sequence[float]
     warp: Warp | None = None
-    """Comes before a lone frame."""
+    """Comes before the frames."""
     tails: float = _TAILS[0]
 
     @cached_property
     def density(self) -> jit.Bound:
         survey, frames = self.survey, self.frames
-        z = survey.target.point
-        if self.warp:
-            warped, log_jacobian = self.warp.nodes(z)
-            height = survey.target.log_density(framed(warped, frames[0].shared)) + log_jacobian
-            code = compiled([height], z.size, gradient=True)
-            return code.bind(survey.settings | frames[0].settings() | self.warp.settings())
-        if len(frames) == 1:
+        if len(frames) == 1 and not self.warp:
             return survey.code.bind(survey.settings | frames[0].settings())
-        points = framed(z, frames[0].shared, (len(frames),))
-        (heights,) = g.lift([survey.target.log_density(z)], {POINT: points})
-        terms = heights + self._log_shares(points)
-        # One mode's image may lie where there is no density, which must not spoil the others'.
-        code = compiled([g.along("logsumexp", g.where(g.less(-np.inf, terms), terms, -np.inf))], z.size, gradient=True)
-        stacked = {name: np.stack([frame.settings()[name] for frame in frames]) for name in frames[0].settings()}
-        return code.bind(survey.settings | stacked)
+        point = survey.target.point
+        z, height = self.warp.nodes(point) if self.warp else (point, g.number(0))
+        if len(frames) == 1:
+            height += survey.target.log_density(framed(z, frames[0].shared))
+            settings = frames[0].settings()
+        else:
+            points = framed(z, frames[0].shared, (len(frames),))
+            terms = g.lift([survey.target.log_density(point)], {POINT: points})[0] + self._log_shares(points)
+            # One mode's image may lie where there is no density, which must not spoil the others'.
+            height += g.along("logsumexp", g.where(g.less(-np.inf, terms), terms, -np.inf))
+            settings = {name: np.stack([frame.settings()[name] for frame in frames]) for name in frames[0].settings()}
+        code = compiled([height], z.size, gradient=True)
+        return code.bind(survey.settings | settings | (self.warp.settings() if self.warp else {}))
 
     def smoothest(self) -> "Overlay":
         """With the tails for the shares that leave the density of z least rough."""
@@ -156,8 +156,9 @@ class Overlay:
 
     def points(self, z: Array, rng: np.random.Generator) -> Array:
         """The point that each z stands for."""
+        z = self.warp(z) if self.warp else z
         if len(self.frames) == 1:
-            return self.frames[0].points(self.warp(z) if self.warp else z)
+            return self.frames[0].points(z)
         images = g.unknown("~images", (len(self.frames), z.shape[1]))
         shares, points = self._log_shares(images), np.empty(z.shape)
         for chunk in g.chunks([shares], len(z)):

@@ -127,9 +127,8 @@ def run(
             except TimeoutError:
                 continue
             except BaseException as error:  # a Rust panic is no Exception
-                raise SamplingError(
-                    f"the sampler stopped: {error}", fix="Check that the posterior exists, and the priors' scales."
-                ) from None
+                fix = "Check that the posterior exists, and is not narrower than floating point can resolve."
+                raise SamplingError(f"the sampler stopped: {str(error).partition(chr(10))[0]}", fix=fix) from None
             table = pyarrow.record_batch(sampler.take_results().get_arrow_trace()[1][0]).slice(plan.tune)
             points[index] = table["unconstrained_draw"].flatten().to_numpy().reshape(points.shape[1:])
             return {ours: np.array(table[theirs]) for ours, theirs in _STATISTICS.items()}

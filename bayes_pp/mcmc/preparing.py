@@ -9,7 +9,7 @@ import numpy as np
 from bayes_pp.errors import SamplingError
 from bayes_pp.graph import Array
 from bayes_pp.mcmc import modes, nuts, propriety
-from bayes_pp.mcmc.frames import Frame
+from bayes_pp.mcmc.frames import Frame, Surface
 from bayes_pp.mcmc.modes import Overlay
 from bayes_pp.mcmc.starts import dispersed, no_start
 from bayes_pp.mcmc.survey import Peak, Survey
@@ -23,6 +23,8 @@ _TRIES = 4
 _FEW_COORDINATES = 12
 _PILOT = nuts.Plan(tune=64, draws=64, most_depth=7)
 _MOST_PILOTS = 5
+_ACROSS = np.linspace(-4, 4, 401)[:, None]
+_STEEP = 10
 _AVERAGED = 8
 """Points at which curvature is measured, once there are draws."""
 
@@ -111,16 +113,18 @@ def prepare(target: Target, chains: int, rng: np.random.Generator) -> Prepared:
         found = replace(found, peaks=_where_the_mass_is(survey, found.peaks))
     top = found.peaks[0]
     overlay = Overlay(survey, tuple(p.frame for p in found.peaks), [p.log_mass - top.log_mass for p in found.peaks])
-    if len(found.peaks) > 1:
-        overlay = overlay.smoothest()
-        return Prepared(overlay, _dispersed_chains(overlay, chains), False, *_on_modes(target, found))
-    smooth = _is_smooth(overlay)
+    several = len(found.peaks) > 1
+    overlay = overlay.smoothest() if several else overlay
+    smooth = not several and _is_smooth(overlay)
     if coordinates.size == 1 and not smooth:
-        overlay = replace(overlay, warp=Warp.of_profile(survey.surface, top.frame))
-        smooth = _is_smooth(overlay)
-    elif coordinates.layers and not smooth:
+        warped = replace(overlay, warp=Warp.of_profile(Surface(overlay.density)))
+        # A warp squeezes a tail's small bumps into cliffs.
+        if not several or np.abs(warped.density.map(_ACROSS)[1] + _ACROSS).max() < _STEEP:
+            overlay, smooth = warped, _is_smooth(warped)
+    elif coordinates.layers and not smooth and not several:
         overlay = _piloted(overlay, 1)
-    return Prepared(overlay, _dispersed_chains(overlay, chains), smooth)
+    remarks = _on_modes(target, found) if several else ((), ())
+    return Prepared(overlay, _dispersed_chains(overlay, chains), smooth, *remarks)
 
 
 def _require_proper(survey: Survey, frame: Frame) -> None:

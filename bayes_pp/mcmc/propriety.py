@@ -1,6 +1,7 @@
 """A screen, costing milliseconds, for posteriors that do not exist."""
 
 from collections.abc import Iterator
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -21,6 +22,8 @@ _CERTAIN_LOGIT = 8.0
 """A climb along a separating direction leaves some row fitted at least this surely."""
 _DEPTHS = np.array([20.0, 40.0, 80.0])
 _PROBED = (10, 16)
+_SUSPECTS = 4
+_ENDLESS = 100.0
 _BEYOND = 15.0
 _ROUNDING = 1e-14
 _FIX = "Give it a proper prior."
@@ -169,16 +172,17 @@ def require_bounded(survey: Survey, point: Array) -> None:
     """For a climb that found no top. That alone proves nothing: with more unknowns than rows, any fit is exact."""
     coordinates = survey.target.coordinates
     pieces = [piece for piece in coordinates.pieces if piece.transform.kind in ("above", "below")]
-    if logs := [index for piece in pieces for index in range(piece.place.start, piece.place.stop)]:
-        index = max(logs, key=lambda index: abs(point[index]))
-        sign, axis = int(np.sign(point[index])), np.arange(len(point)) == index
-        start = point - sign * 10 * axis
+    logs = [index for piece in pieces for index in range(piece.place.start, piece.place.stop)]
+    for index, sign in product(sorted(logs, key=lambda index: -abs(point[index]))[:_SUSPECTS], (-1, 1)):
+        axis = sign * (np.arange(len(point)) == index)
+        start = point - 10 * axis
         # Back to where floating point still resolves the other coordinates.
-        while abs(start[index]) > 10 and (_widths(survey, start) < 1e-11 * np.abs(start)).any():
-            start = start - sign * 5 * axis
-        start = start - sign * _PROBED[1] * axis
-        near, far = survey.surface(start + sign * np.outer(_PROBED, axis))[0]
-        if (far - near) / np.ptp(_PROBED) + _widening(survey, start, index, sign) > -1e-4:
+        while start @ axis > 10 and (_widths(survey, start) < 1e-11 * np.abs(start)).any():
+            start = start - 5 * axis
+        start = start - _PROBED[1] * axis
+        near, far = survey.surface(start + np.outer(_PROBED, axis))[0]
+        widening = _widening(survey, start, index, sign)
+        if (widening < 0 or point @ axis > _ENDLESS) and (far - near) / np.ptp(_PROBED) + widening > -1e-4:
             raise _escape(coordinates.piece_at(index), index, sign)
 
 

@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from bayes_pp import graph as g
 from bayes_pp.graph import Array, Node
-from bayes_pp.mcmc.frames import Frame, Surface
+from bayes_pp.mcmc.frames import Surface
 
 _STEP = 0.5
 _KNOTS = np.arange(-10, 11) * _STEP
@@ -48,9 +48,9 @@ class Warp:
         return Warp.through(sums - sums[:, [len(_KNOTS) // 2]] + seen[len(seen) // 2, :, None])
 
     @staticmethod
-    def of_profile(surface: Surface, frame: Frame) -> Warp | None:
+    def of_profile(surface: Surface) -> Warp | None:
         """For a density of one coordinate."""
-        heights = surface(frame.points(_PROFILE[:, None]))[0]
+        heights = surface(_PROFILE[:, None])[0]
         masses = np.exp(heights - heights.max()) * np.hypot(1, _PROFILE)
         below = (np.cumsum(masses) - masses / 2) / masses.sum()
         return Warp.through(np.interp(ndtr(_KNOTS), below, _PROFILE)[None])
