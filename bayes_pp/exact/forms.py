@@ -95,11 +95,8 @@ def _summed(log_mass: Function) -> Function:
         top = int(np.max(x, initial=0))
         if (top + 1) * np.prod(shape) > _SUMMED_CELLS:
             raise NoExactAnswerError(f"this cdf is a sum of {top:,} terms, which is too many")
-        result, before, step = (
-            np.zeros(np.broadcast_shapes(x.shape, shape)),
-            np.zeros(shape),
-            2**20 // before_size(shape),
-        )
+        result, before = np.zeros(np.broadcast_shapes(x.shape, shape)), np.zeros(shape)
+        step = max(1, 2**20 // before.size)
         for start in range(0, top + 1, step):
             counts = np.arange(start, min(start + step, top + 1), dtype=float)
             masses = np.nan_to_num(np.exp(log_mass(counts, *(np.asarray(p)[..., None] for p in parameters))))
@@ -108,9 +105,6 @@ def _summed(log_mass: Function) -> Function:
             found = np.take_along_axis(np.broadcast_to(running, (*result.shape, len(counts))), place[..., None], -1)
             result, before = np.where(x >= start, found[..., 0], result), running[..., -1]
         return result
-
-    def before_size(shape: g.Shape) -> int:
-        return int(min(np.prod(shape), 2**20))
 
     return cdf
 

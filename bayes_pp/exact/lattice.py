@@ -43,9 +43,8 @@ def _spread(mask: Array) -> Array:
 class Lattice:
     target: Target
     mode: Mode
-    order: Sequence[int]
-    """The first of these axes moves with the lattice's first index alone."""
     shear: Array
+    """Triangular, in the order that puts the axis whose margin is wanted first."""
     steps: Array
     corner: Array
     """The index of the first cell, the mode's being zero."""
@@ -229,7 +228,7 @@ def fit_lattice(
         triangle = np.linalg.qr(mode.basis[order].T, mode="r").T
         shear = (triangle * np.sign(np.diag(triangle)))[np.argsort(order)]
     start = np.full((13,) * d, np.nan)
-    lattice = Lattice(target, mode, order, shear, np.full(d, _FIRST_STEP), np.full(d, -6), start, foreign)
+    lattice = Lattice(target, mode, shear, np.full(d, _FIRST_STEP), np.full(d, -6), start, foreign)
     lattice = lattice.grown(np.linalg.norm(np.indices(start.shape) - 6, axis=0) < 5.5).seeded(modes)
     while True:
         rough, coarse = lattice.roughness(), lattice.coarseness(modes)

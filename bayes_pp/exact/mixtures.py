@@ -205,13 +205,12 @@ class Mixture(Marginal):
             return None
         found = []
         for part in self.parts:
-            named = (
-                dict(zip(part.form.parameters, part.parameters, strict=True))
-                | {"lower": part.lower, "upper": part.upper}
-                if part.truncated
-                else dict(zip(part.form.parameters, part.parameters, strict=True))
-            )
-            numbers = {name: node.array.item() for name, node in named.items() if node is not None}
+            named = [
+                *zip(part.form.parameters, part.parameters, strict=True),
+                ("lower", part.lower),
+                ("upper", part.upper),
+            ]
+            numbers = {name: node.array.item() for name, node in named if node is not None}
             found.append((part.weight.array.item(), part.form.name, numbers))
         return found
 

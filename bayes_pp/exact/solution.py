@@ -17,7 +17,7 @@ from bayes_pp.exact.conditional import conditional_of
 from bayes_pp.exact.conjugate import NoMatch
 from bayes_pp.exact.problem import Problem, Unknown, impossible, pose
 from bayes_pp.exact.quadrature import Quadrature
-from bayes_pp.exact.record import Declined, Derivation, Step
+from bayes_pp.exact.record import Declined, Derivation, Method, Step
 from bayes_pp.exact.regions import AIM
 from bayes_pp.exact.restating import Statement, as_steps, restated, uncentred
 from bayes_pp.exact.target import MOST_DIMENSIONS, Target, Unsure, dimensions, state_count
@@ -39,14 +39,8 @@ class Plan:
     def then(self, step: Step, rest: Problem) -> Plan:
         return Plan(rest, (*self.steps, step), self.declined)
 
-    def without(self, name: str, reason: NoMatch, method: str = "conjugate") -> Plan:
-        return replace(
-            self,
-            declined=(
-                *self.declined,
-                Declined("conjugate" if method == "conjugate" else "enumeration", name, str(reason)),
-            ),
-        )
+    def without(self, name: str, reason: NoMatch, method: Method = "conjugate") -> Plan:
+        return replace(self, declined=(*self.declined, Declined(method, name, str(reason))))
 
     @property
     def dimensions(self) -> int:
@@ -242,7 +236,7 @@ def _first_span(unknown: Unknown) -> float:
 
 
 def _no_answer(derivation: Derivation, reason: str) -> NoExactAnswerError:
-    lines = {"enumeration": [], "conjugate": [], "quadrature": []}  # type: dict[str, list[str]]
+    lines: dict[str, list[str]] = {"enumeration": [], "conjugate": [], "quadrature": []}
     for each in derivation.declined:
         lines[each.method].append(f"for {each.name}, {each.reason}")
     if derivation.integrated:
