@@ -252,7 +252,7 @@ def _gain(variable: Variable, bound: BoundModel, needs: Mapping[str, set[str]]) 
     """The positive unknown scale that multiplies a vector wherever it is used, as in a layer non-centred by hand."""
     if variable.law.unknowns or prod(variable.shape) < 2 or variable.law.family.name != "Normal":
         return None
-    name, carriers, gains = variable.name, set(), set()
+    name, carriers, gains = variable.name, set[Node](), set[Node | None]()
     for node in g.walk([node for factor in (*bound.likelihood, *bound.prior) for node, _ in factor.law.nodes()]):
         if (node.op, node.detail) == ("unknown", name) or (node.op in MOVES and node.args[0] in carriers):
             carriers.add(node)
