@@ -79,14 +79,14 @@ class _Reading:
 
     def bell(self) -> tuple[Node, Node, Node]:
         """Its squares, completed: a mean, a precision and the height there."""
-        squares = [(p, shape, *(p.line or (ONE, ZERO))) for p, shape in self.pieces if p.statistic in (SQUARE, 2)]
+        squares = [(p, shape, p.line or (ONE, ZERO)) for p, shape in self.pieces if p.statistic in (SQUARE, 2)]
         precision = pull = height = ZERO
-        for piece, shape, slope, offset in squares:
+        for piece, shape, (slope, offset) in squares:
             precision += gathered(-2 * piece.coefficient * slope**2, piece.which, shape, self.size)
             pull += gathered(2 * piece.coefficient * slope * offset, piece.which, shape, self.size)
         never_flat = precision.is_constant and precision.array.all()
         mean = pull / precision if never_flat else g.where(precision, pull / precision, 0)
-        for piece, shape, slope, offset in squares:
+        for piece, shape, (slope, offset) in squares:
             own = g.take(mean, piece.which) if self.size > 1 else g.reshape(mean, ())
             height += gathered(piece.coefficient * (slope * own + offset) ** 2, piece.which, shape, self.size)
         return mean, precision, height
@@ -184,7 +184,8 @@ def _updated(law: Law, data: _Reading, gained: Gained, unknown: Unknown, known: 
     known = {**known, unknown.name: (lower.min(), upper.max())}
     name = law.family.name
     # These keep their own parameters: a - 1 + 1 is not a, when a is tiny.
-    direct = {"Beta": {LOG, LOG_REST}, "Gamma": {LOG, 1}, "InverseGamma": {LOG, -1}}.get(name)
+    kernels: dict[str, set[Statistic]] = {"Beta": {LOG, LOG_REST}, "Gamma": {LOG, 1}, "InverseGamma": {LOG, -1}}
+    direct = kernels.get(name)
     terms = [] if direct else formula(law, unknown.node, known).terms
     prior = _read([(g.broadcast(term, unknown.node.shape), "its log prior") for term in terms], unknown, known)
     had = prior.totals()

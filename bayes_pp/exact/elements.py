@@ -83,7 +83,7 @@ def _recipe(node: Node, position: int) -> tuple[list[Key], Callable[..., Node]] 
         source = int(np.searchsorted(starts, found, side="right")) - 1
         return [(sources[source], int(found - starts[source]))], lambda new: new
     if op == "matvec" and (length := args[1].shape[-1]) <= _LONGEST:
-        row, rows = position * length + np.arange(length), (*node.shape, length)
+        row, rows = range(position * length, (position + 1) * length), (*node.shape, length)
         vector = g.expand(args[1], -2)
         needs = [_spread(args[0], rows, i) for i in row] + [(args[1], _spread(vector, rows, i)[1]) for i in row]
         return needs, lambda *new: sum((a * b for a, b in zip(new[:length], new[length:], strict=True)), ZERO)
@@ -104,7 +104,7 @@ def _choice(node: Node, position: int) -> tuple[list[Key], Callable[..., Node]] 
         return None
     place = np.unravel_index(position, node.shape)
     own = place[axis : axis + index.ndim]
-    options = _positions(source.shape)[(*place[:axis], slice(None), *place[axis + index.ndim :])]
+    options = np.moveaxis(_positions(source.shape), axis, -1)[place[:axis] + place[axis + index.ndim :]]
     needs = [(index, int(np.ravel_multi_index(own, index.shape)) if own else 0), *((source, int(i)) for i in options)]
 
     def choose(chosen: Node, result: Node, *others: Node) -> Node:
@@ -138,7 +138,7 @@ def element_law(variable: Variable, position: int) -> Law:
     nodes = []
     for (node, core), event in zip(law.nodes(), events, strict=True):
         batch = node.shape[: node.ndim - core]
-        index = np.ravel_multi_index(row[len(row) - len(batch) :], batch, mode="clip") if batch else 0
+        index = int(np.ravel_multi_index(row[len(row) - len(batch) :], batch, mode="clip")) if batch else 0
         nodes.append(g.take(g.reshape(node, (int(np.prod(batch)), *event)), index) if batch else node)
     return law.with_nodes(iter(nodes))
 

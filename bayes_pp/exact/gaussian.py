@@ -142,7 +142,7 @@ class Gaussian:
         self._require_room(max([1, *(node.size for node in shifted)]))
         blocks = [self._block(*each) for each in zip(shifted, scales, groups, strict=True)]
         blocks = [each for block in blocks for each in compressed(block, len(self.local), self.groups)]
-        deepest = max([0, *(np.bincount(block.group).max() for block in blocks if block.group is not None)])
+        deepest = max((int(np.bincount(block.group).max()) for block in blocks if block.group is not None), default=0)
         if deepest > _MOST_LAYERS and self.groups * len(self.local) <= _MOST_LAYERS:
             blocks = [without_locals(block, len(self.local), self.groups) for block in blocks]
             self.local, self.dense, self.groups = [], [*self.local, *self.dense], 1
@@ -222,7 +222,7 @@ class Gaussian:
         if not flat or any(node.unknowns for block in self.blocks for _, node in block.columns[:-1]):
             return
         proper = {name: float(name in self._shifts) for name in self.unknowns}
-        values = [
+        values: list[Array] = [
             np.repeat([proper[n] for n in names], [self.unknowns[n].size for n in names])
             for names in (self.local, self.dense)
         ]

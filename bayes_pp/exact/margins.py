@@ -63,7 +63,7 @@ def _with_nodes(problem: Problem, nodes: list[Node]) -> tuple[Term, ...]:
 
 def in_numbers(problem: Problem, node: Node) -> tuple[Problem, Node]:
     """With each continuous vector as unknowns of one number."""
-    unknowns, change = {}, {}
+    unknowns, change = dict[str, Unknown](), {}
     for name, old in problem.unknowns.items():
         own = [old]
         if old.node.shape and not old.discrete:

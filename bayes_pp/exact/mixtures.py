@@ -20,7 +20,7 @@ from bayes_pp.exact.target import Unsure
 from bayes_pp.graph import Array
 from bayes_pp.graph.ranges import Known, Range, extent
 
-type Moments = Callable[[Points], list[tuple[Array, Array, Array]]]
+type Moments = Callable[[Points], list[tuple[Array, ...]]]
 """At some points, the weight, mean and variance of each component."""
 
 _ROUGH = np.array([np.inf])

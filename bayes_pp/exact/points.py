@@ -73,7 +73,7 @@ class Points:
     def evaluate(self, roots: Sequence[Node]) -> list[Array]:
         """Single numbers, as columns. A constant has one row."""
         if all(root.is_constant or root in self._kept for root in roots):
-            return [np.reshape(self._kept.get(root, root.value), (-1, 1)) for root in roots]
+            return [np.reshape(root.array if root.is_constant else self._kept[root], (-1, 1)) for root in roots]
         calls = [node for node in g.walk(roots, _is_costly) if _is_costly(node)]
         if sum(each.size for each in self._kept.values()) > _KEPT_CELLS:
             self._kept = {node: self._kept[node] for node in calls if node in self._kept}

@@ -85,7 +85,7 @@ class Queries:
 
     def _compounded(self, part: Part) -> list[Part]:
         """With as many stand-ins as can be integrated out, each once no other needs it."""
-        pending, done = [part], []
+        pending, done = [part], list[Part]()
         while pending:
             part = pending.pop(0)
             if len(pending) + len(done) < _MOST_PARTS and (branches := self._branches(part)):

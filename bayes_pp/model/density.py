@@ -37,7 +37,10 @@ class _Integrals:
         columns = np.broadcast_arrays(*ends, *(leaf.array for leaf in self.leaves))
         self.shape: Shape = columns[0].shape
         table = np.stack([column.ravel() for column in columns], axis=1)
-        self.table, self.which = np.unique(table, axis=0, return_inverse=True) if len(table) > 1 else (table, [0])
+        self.which: Array
+        self.table, self.which = (
+            np.unique(table, axis=0, return_inverse=True) if len(table) > 1 else (table, np.array([0]))
+        )
 
     def at(self, root: Node, members: Array, x: Array) -> Array:
         """A node of the formula, with a row of points for each of these densities."""
