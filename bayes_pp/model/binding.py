@@ -16,7 +16,7 @@ from bayes_pp import limits
 from bayes_pp.data import Column, Data
 from bayes_pp.errors import DataError, ModelError, Span, closest, did_you_mean
 from bayes_pp.graph import Array, Node
-from bayes_pp.model import groups, observing
+from bayes_pp.model import groups, observing, times
 from bayes_pp.model.blame import require_finite
 from bayes_pp.model.bound import BoundModel, Factor, Variable
 from bayes_pp.model.expressions import WHOLE, Context, Expressions, Group
@@ -222,7 +222,7 @@ class Binder(Expressions):
             raise ModelError("a series must be longer than its number of coefficients", span)
         time = placed.dims[-1]
         column = self.data.find(time.name) if time.kind == "group" else None
-        groups.require_even_steps(time, span, declared=column is not None and column.labels().declared)
+        times.require_even_steps(time, span, ordered=column is not None and column.labels().declared)
 
     def _size(self, size: Expression) -> Dims:
         return tuple(self._length(item) for item in (size.operands if isinstance(size, ListOf) else (size,)))

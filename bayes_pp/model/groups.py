@@ -1,19 +1,17 @@
 """Groups: their labels, and columns read once for each label."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 
 from bayes_pp import graph as g
-from bayes_pp import limits
 from bayes_pp.data import read
 from bayes_pp.errors import DataError, ModelError, Span
 from bayes_pp.model.blame import cell
 from bayes_pp.model.expressions import Expressions, Group
 from bayes_pp.model.labels import joined, positions
 from bayes_pp.model.program import Statement
-from bayes_pp.model.values import Dim, Value, align, label_numbers, merge, shape_of
+from bayes_pp.model.values import Dim, Value, align, merge, shape_of
 
 
 def natural(labels: set[str]) -> tuple[str, ...]:
@@ -88,42 +86,3 @@ def for_each_label(value: Value, group: Group, statement: Statement) -> Value:
             f"{statement.name} has {group.dim.describe()}, but this has {others[0].describe()}", statement.right.span
         )
     return Value(g.broadcast(align(value, dims), shape_of(dims)), dims, value.labels)
-
-
-def require_even_steps(dim: Dim, span: Span, declared: bool = False) -> None:
-    """A series takes one step from each label to the next, so labels that are times must leave none out.
-
-    Text must have a `declared` order, or be of a form whose natural order is that of time.
-    """
-    if dim.keys > 1:
-        fix = "For a series in each group, write name[group] ~ RandomWalk(..., size=steps), and index it by position."
-        raise ModelError("a series runs along one column of times, not several", span, fix)
-    if dim.kind == "group" and (times := label_numbers(dim.labels or ())):
-        gaps = np.diff(times)
-        if (uneven := ~np.isclose(gaps, gaps[0])).any():
-            at = int(np.argmax(uneven))
-            message = f"{dim.name} goes from {times[0]} to {times[1]}, but from {times[at]} to {times[at + 1]}"
-            raise DataError(
-                f"a series needs even steps: {message}", span, "Add the times between, with missing observations."
-            )
-    elif dim.kind == "group" and not declared and not _in_time_order(dim.labels or ()):
-        fix = "Use numbers, dates such as 2024-03, or an ordered categorical column. A forecast follows the last time."
-        raise DataError(f"the labels of {dim.name} are not times in order", span, fix)
-
-
-def _in_time_order(labels: tuple[str, ...]) -> bool:
-    """Such as "week 9" or "2024-Q1", but not "March" or "01/03/2024"."""
-    form, *others = {re.sub(r"\d+", "0", label) for label in labels}
-    year_first = all(re.match(r"\D*\d{4}\D", label) for label in labels)
-    return not others and (form.count("0") == 1 or year_first) and labels == natural(set(labels))
-
-
-def steps_up_to(dim: Dim, wanted: set[str]) -> set[str]:
-    """The times after a series' last, up to the latest one wanted, so that a forecast may skip some."""
-    times, later = label_numbers(dim.labels or ()), label_numbers(list(wanted))
-    if not times or not later or not all(isinstance(time, int) for time in (*times, *later)):
-        return wanted
-    steps = range(int(times[-1]), int(max(later)), int(times[1] - times[0]))[1:]
-    return (
-        wanted | set(map(str, steps)) if steps.stop - steps.start <= limits.FORECAST_STEPS * abs(steps.step) else wanted
-    )

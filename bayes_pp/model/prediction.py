@@ -14,7 +14,7 @@ from bayes_pp import graph as g
 from bayes_pp.data import Column, Data, read
 from bayes_pp.errors import DataError, ModelError, Span, UnknownNameError, did_you_mean
 from bayes_pp.graph import Node
-from bayes_pp.model import conditioning, groups
+from bayes_pp.model import conditioning, groups, times
 from bayes_pp.model.binding import Binder
 from bayes_pp.model.blame import require_finite
 from bayes_pp.model.bound import BoundModel, Variable
@@ -136,10 +136,20 @@ class _Predictor(Binder):
         if not of_own and (summary := self._summary(expression, labelled)):
             return summary
         value = super()._value(expression, context, labelled)
-        is_running_sum = isinstance(expression, Call) and expression.function == "cumsum"
-        if is_running_sum and not (self.outer or of_own) and self._along_rows(value.dims[:1]):
-            so_far = self.fitted.scope.value(expression, replace(context, group=None)).node
+        if isinstance(expression, Call) and expression.function in ("cumsum", "softmax") and not of_own:
+            return self._scanned(expression, value)
+        return value
+
+    def _scanned(self, call: Call, value: Value) -> Value:
+        """Each element of these depends on others, so new ones must leave the fitted ones as they were."""
+        dim, is_sum = value.dims[0 if call.function == "cumsum" else -1], call.function == "cumsum"
+        if is_sum and not self.outer and self._along_rows((dim,)):
+            so_far = self.fitted.scope.value(call).node
             return Value(value.node + g.part(so_far, so_far.shape[0] - 1, so_far.shape[0], 0), value.dims)
+        unseen = self.groups[dim.name].dim.labels if dim.kind == "group" and dim.name in self.groups else None
+        if unseen and not (is_sum and dim.labels == groups.natural(set(dim.labels or ())) != unseen):
+            message = f"{call.function} is taken over the fitted labels, so it has no value for {unseen[0]}"
+            raise DataError(message, call.span)
         return value
 
     def _summary(self, expression: Expression, labelled: bool) -> Value | None:
@@ -167,11 +177,13 @@ class _Predictor(Binder):
             )
         return old
 
+    def _is_drawn(self, name: str) -> bool:
+        """Whether this is an outcome that the new data do not give."""
+        drawable = name in self.fitted.observed and (f"~{name}" in self.fresh or name not in self._drawing)
+        return drawable and not self._has([name])
+
     def column(self, name: Name, labelled: bool) -> Value:
-        drawable = name.name in self.fitted.observed and (
-            f"~{name.name}" in self.fresh or name.name not in self._drawing
-        )
-        if drawable and not self.data.find(name.name):
+        if self._is_drawn(name.name):
             return self._draw_observed(name.name)
         value = super().column(name, labelled)
         before = self.fitted.data.find(name.name)
@@ -237,7 +249,7 @@ class _Predictor(Binder):
         if statement.kind == "impute":
             return self._impute_new(statement)
         if statement.kind == "derived" and not statement.groups:
-            return self.derive(statement, None, labelled)
+            return self._draw_observed(name) if self._is_drawn(name) else self.derive(statement, None, labelled)
         before = self.fitted.scope.defined(statement, labelled)
         if statement.kind == "unknown" and self._along_rows(before.dims):
             return self._afresh(statement, self.fitted.unknowns[name])
@@ -285,7 +297,7 @@ class _Predictor(Binder):
         dims = (*old.dims[:-1], more)
         if old.is_series:
             if more.kind == "group":
-                groups.require_even_steps(self._labels(old.dims[-1])[0], statement.span)
+                times.require_even_steps(self._labels(old.dims[-1])[0], statement.span)
             recent = g.part(past, past.shape[-1] - old.law["coefficients"].shape[-1], past.shape[-1], -1)
             require_finite([recent], "a forecast", statement.span)
             return Variable(old.name, dims, old.law, statement.span, past=recent)
@@ -340,7 +352,7 @@ class _Predictor(Binder):
             found = sorted(used)
             used = {label for label, at in zip(found, positions(found, dim.labels or ()), strict=True) if at < 0}
             if any(v.is_series and v.dims[-1].name == dim.name for v in self.fitted.unknowns.values()):
-                used = groups.steps_up_to(dim, used)
+                used = times.steps_up_to(dim, used)
             labels = groups.natural(used)
             unseen = replace(dim, size=len(labels), labels=labels)
             self.groups[dim.name] = Group(unseen, self._codes(unseen))

@@ -20,6 +20,11 @@ _OTHER_NAMES = {
     "dbern": "Bernoulli", "dpois": "Poisson", "HalfFlat": "Flat", "multi_normal": "MvNormal", "GP": "GaussianProcess",
     "AR": "Autoregression", "GaussianRandomWalk": "RandomWalk", "LKJCorr": "LKJ", "DoubleExponential": "Laplace",
 }  # fmt: skip
+_OTHER_FUNCTIONS = {
+    "sigmoid": "inv_logit", "expit": "inv_logit", "logistic": "inv_logit", "plogis": "inv_logit", "ilogit": "inv_logit",
+    "Phi": "inv_probit", "pnorm": "inv_probit", "ifelse": "where", "switch": "where", "std": "sd", "ln": "log",
+    "length": "len", "maximum": "max", "minimum": "min", "eye": "identity",
+}  # fmt: skip
 
 
 def _write(family: Family) -> str:
@@ -113,6 +118,5 @@ def unknown_function(call: Call, functions: list[str]) -> ModelError:
         return ModelError(
             f"{call.function} is a family, not a value", call.span, "Give it a line of its own, with ~ and not =."
         )
-    return ModelError(
-        f"there is no function named {call.function}", call.span, did_you_mean(call.function, functions, "functions")
-    )
+    fix = did_you_mean(_OTHER_FUNCTIONS.get(call.function, call.function), functions, "functions")
+    return ModelError(f"there is no function named {call.function}", call.span, fix)

@@ -36,6 +36,7 @@ _CHARACTER_FIXES = {
     "'": "Close the label with a second quote on the same line.",
     "`": "Close the name with a second backtick on the same line.",
     ";": "Put each statement on a line of its own, with no semicolon.",
+    "%": "Write a percentage as a fraction, and a remainder as a - b * floor(a / b).",
     "&": "Write `and`.",
     "!": "Write `not`, or `!=` for a comparison.",
     "−": "Write the minus sign as -.",
@@ -187,9 +188,13 @@ def _unexpected(error: UnexpectedToken, span: Span) -> ModelError:
         return ModelError("the line ends too soon", end, fix)
     if re.match(r"\s*for\b", line):
         fix = "There are no loops: a line applies to every row, and `a[group] ~ ...` to every label."
-    elif re.match(r"\s*observe\s", line) and "TILDE" in error.expected:
+    elif token == "if":
+        fix = "Write where(condition, then, otherwise)."
+    elif re.match(r"\s*observe\s[^~]*$", line[: span.column - 1]) and "TILDE" in error.expected:
         fix = "What is observed is one name. Define it on a line of its own, such as log_y = log(y) or later = y[1:]."
-    elif "TILDE" in error.expected:
+    elif link := re.match(r"\s*(log|logit|probit)\((\w+)\)\s*(=|<-)", line):
+        fix = f"Put the inverse on the right: {link[2]} = {'exp' if link[1] == 'log' else f'inv_{link[1]}'}(...)."
+    elif "TILDE" in error.expected and "~" not in line[: span.column - 1]:
         fix = "Write = in place of <-." if line[span.column - 1 :].startswith("<-") else _LINE_FORMS
     elif token == "|":
         fix = "Write `or`. Conditions are not written: a line depends on the names it uses."

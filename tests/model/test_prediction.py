@@ -109,6 +109,44 @@ def test_a_walk_along_dates_goes_only_forward(bind, forecast, has_moments):
         forecast(bound, {"t": ["2023-11"]}, {"w": [4, 7]})
 
 
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["week 8", "week 9", "week 10", "week 14"],
+        ["2023-10", "2023-11", "2023-12", "2024-04"],
+        ["2023Q2", "2023Q3", "2023Q4", "2024Q4"],
+        ["2020-W50", "2020-W51", "2020-W52", "2021-W03"],
+        ["1995/96", "1996/97", "1997/98", "2001/02"],
+        ["2024-02-25", "2024-02-26", "2024-02-27", "2024-03-02"],
+        ["2023-10-01", "2023-11-01", "2023-12-01", "2024-04-01"],
+        ["2023-10-31", "2023-11-30", "2023-12-31", "2024-04-30"],
+        list(pd.to_datetime(["2024-01-01 00:00", "2024-01-01 06:00", "2024-01-01 12:00", "2024-01-02 12:00"])),
+    ],
+)
+def test_times_written_as_text_count_their_steps(bind, forecast, has_moments, times):
+    text = "w[t] ~ RandomWalk(sd=2); observe y ~ Normal(w[t], sd=1)"
+    draws = forecast(bind(text, t=times[:3], y=[0] * 3), {"t": times[3:]}, {"w": [0, 0, 7]})["y"]
+    assert has_moments(draws, [7], [4 * 2**2 + 1])
+    with pytest.raises(bp.DataError, match="even steps"):
+        bind(text, t=times, y=[0] * 4)
+
+
+def test_an_unseen_label_never_changes_a_fitted_one(bind, forecast, has_moments):
+    text = "a[g] ~ Normal(0, sd=1); d = {}(a); observe y ~ Normal(d[g], sd=1)"
+    sums, shares = (bind(text.format(name), g=[1, 2], y=[0, 0]) for name in ("cumsum", "softmax"))
+    assert has_moments(forecast(sums, {"g": [2, 3]}, {"a": [3, 4]})["y"], [7, 7], [1, 2])
+    for bound, label in ((sums, 0), (shares, 3)):
+        with pytest.raises(bp.DataError, match=f"no value for {label}"):
+            forecast(bound, {"g": [2, label]}, {"a": [3, 4]})
+
+
+def test_a_derived_outcome_that_another_line_uses_is_drawn(bind, forecast, has_moments):
+    text = "b ~ Flat(); z = log(m); observe z ~ Normal(x, sd=1); observe y ~ Normal(b * z, sd=1)"
+    bound = bind(text, x=[1, 2], m=[1, 2], y=[1, 2])
+    assert has_moments(forecast(bound, {"x": [10]}, {"b": 3})["y"], [30], [10])
+    assert has_moments(forecast(bound, {"x": [10], "m": [1]}, {"b": 3})["y"], [0], [1])
+
+
 @pytest.mark.parametrize(("fitted", "new"), [([False, True], [1]), ([0, 1], [True]), (["0", "1"], [1.0])])
 def test_one_label_in_two_types_is_no_unseen_group(bind, forecast, has_moments, fitted, new):
     bound = bind("a[g] ~ Normal(0, sd=1); observe y ~ Normal(a[g], sd=1)", g=fitted, y=[0, 0])
@@ -248,7 +286,7 @@ def test_an_unseen_group_is_ordered(bind, forecast, has_moments):
         ("b[x] ~ Normal(0, sd=1); observe y ~ Normal(b[x], sd=1)", [0, 0], {"x": [None]}, "x is missing in row 1"),
         ("b[x] ~ ZeroSumNormal(sd=1); observe y ~ Normal(b[x], sd=1)", [0, 0], {"x": [3]}, "no value for 3"),
         ("b[x] ~ Flat(); observe y ~ Normal(b[x], sd=1)", [0, 0], {"x": [3]}, "improper prior"),
-        ("b[x] ~ RandomWalk(sd=1); observe y ~ Normal(b[x], sd=1)", [0, 0], {"x": [0]}, "even steps"),
+        ("b[x] ~ RandomWalk(sd=1); observe y ~ Normal(b[x], sd=1)", [0, 0], {"x": [0]}, "not times in order"),
         ("b[x] ~ RandomWalk(sd=1); observe y ~ Normal(b[x], sd=1)", [0, 0], {"x": [1e12]}, "even steps"),
         ("b ~ Flat(size=3); observe y ~ Normal(b[x], sd=1)", [0, 0, 0], {"x": [3]}, "from 0 to 2"),
         ("b ~ Flat(size=2); observe y ~ Normal(b, sd=x)", [0, 0], {"x": [3]}, r"size=len\(column\)"),
