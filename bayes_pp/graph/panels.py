@@ -176,7 +176,8 @@ class Panels:
     @cached_property
     def _before(self) -> Array:
         """The share of its function's mass that lies before each panel."""
-        shares = self.areas / self.total[self.owner]
+        # One running sum serves all the functions, so one with no mass must add nothing to it.
+        shares = np.nan_to_num(self.areas / self.total[self.owner])
         running = np.cumsum(shares) - shares
         return running - running[self.ends[0]][self.owner] + (self.tails[0] / self.total)[self.owner]
 

@@ -1,12 +1,17 @@
 """Each family's density and tails as PyMC's graph. Our keywords never reach PyMC, which drops unknown ones."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.basic import MakeVector, ScalarFromTensor
+from pytensor.tensor.math import All
 
 from bayes_pp.families import Family
 from bayes_pp.families.constraints import POSITIVE
@@ -85,6 +90,30 @@ def log_density(op: str, family: Family, value: Tensor, parameters: list[Tensor]
     )
     everything, nothing = (over, under) if op == "logcdf" else (under, over)
     return pt.switch(everything, 0, pt.switch(nothing, -np.inf, tail))
+
+
+def checked_apart(density: Tensor, family: Family, value: Tensor, parameters: list[Tensor]) -> Tensor:
+    """With PyMC's checks made for each element. As they come, one bad argument takes the density from all."""
+    rules = family.spellings[0].constraints
+    batches = [x.type.shape[: x.ndim - rule.ndim] for x, rule in zip(parameters, rules, strict=True)]
+    if all(length == 1 for batch in batches for length in batch):
+        return density
+    own_axes = max(map(len, batches)) if any(rule.ndim for rule in rules) else density.ndim
+
+    def tests(condition: Tensor) -> list[Tensor]:
+        if condition.owner is None or not isinstance(condition.owner.op, All | MakeVector | ScalarFromTensor):
+            return [condition.all(tuple(range(own_axes, condition.ndim))) if condition.ndim > own_axes else condition]
+        return [test for part in condition.owner.inputs for test in tests(part)]
+
+    rebuilt: dict[Tensor, Tensor] = {}
+    for node in toposort([density], blockers=[value, *parameters]):
+        checked, *others = arguments = [rebuilt.get(x, x) for x in node.inputs]
+        if isinstance(node.op, CheckParameterValue):
+            passed = reduce(pt.and_, (test for condition in others for test in tests(condition)))
+            rebuilt[node.outputs[0]] = pt.switch(passed, checked, -np.inf)
+        elif any(x in rebuilt for x in node.inputs):
+            rebuilt.update(zip(node.outputs, node.op.make_node(*arguments).outputs, strict=True))
+    return rebuilt.get(density, density)
 
 
 def _formula(op: str, family: Family, value: Tensor, parameters: list[Tensor]) -> Tensor:

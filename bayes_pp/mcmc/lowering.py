@@ -122,9 +122,15 @@ class _Tensors(dict[Node, Tensor]):
 def translate(roots: Sequence[Node], leaf: Callable[[Node, str], Tensor]) -> list[Tensor]:
     """`leaf` gives the tensor, of that dtype, for a constant or an unknown."""
     tensors = _Tensors(leaf)
-    for node in g.walk(roots):
+    order = g.walk(roots)
+    # Densities that are not simply added up, such as those of the states of a discrete unknown.
+    apart = set(g.walk([*(node for node in order if node.op == "logsumexp"), *(root for root in roots if root.shape)]))
+    for node in order:
         if node.args and not node.is_constant:
             tensor = _operation(node, tensors, tensors.index)
+            if node.op in DENSITIES and node in apart:
+                value, *parameters = (tensors[arg] for arg in node.args)
+                tensor = densities.checked_apart(tensor, node.detail, value, parameters)
             tensors[node] = tensor if tensor.type.shape == node.shape else pt.specify_shape(tensor, node.shape)
     return [tensors[root] for root in roots]
 
