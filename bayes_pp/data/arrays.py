@@ -21,7 +21,7 @@ def to_arrays(data: Data) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         arrays[f"values_{index}"] = column.values.ravel()
         if column.lines is not None:
             arrays[f"lines_{index}"] = column.lines
-        described.append({key: getattr(column, key) for key in ("shape", *_TEXTS, *_TEXT_LISTS)})
+        described.append({key: getattr(column, key) for key in ("shape", "unordered", *_TEXTS, *_TEXT_LISTS)})
     return arrays, {"columns": described, "notes": data.notes}
 
 
@@ -45,4 +45,4 @@ def _column(arrays: Mapping[str, Any], index: int, described: Mapping[str, Any])
         raise ValueError(f"the cells of {parts['name']} do not match its labels")
     if f"lines_{index}" in arrays:
         parts["lines"] = np.array(arrays[f"lines_{index}"], dtype=np.int64).reshape(values.shape[:1])
-    return Column(values=values, **parts)
+    return Column(values=values, unordered=bool(described.get("unordered")), **parts)

@@ -21,6 +21,8 @@ class Labels:
     names: tuple[str, ...]
     declared: bool
     """Whether the order, and any unused names, come from a categorical type."""
+    ordered: bool = False
+    """Whether that type says that its order has a meaning."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,8 @@ class Column:
     """The line of `file` that each row starts on."""
     doubt: str | None = None
     """Why these cells must not be read as numbers, though each looks like one."""
+    unordered: bool = False
+    """Whether the order of `levels` means nothing, as when pandas has merely sorted them."""
 
     def __post_init__(self) -> None:
         _read_only(self.values)
@@ -126,7 +130,8 @@ class Column:
         names |= dict.fromkeys(natural_order({word for word in words if word not in names}))
         position = {name: code for code, name in enumerate(name for name in names if name.strip())}
         codes = np.array([position.get(word, -1) for word in words], dtype=np.int64)
-        return Labels(_look_up(codes, self.values, -1), tuple(position), declared=self.levels is not None)
+        declared = self.levels is not None
+        return Labels(_look_up(codes, self.values, -1), tuple(position), declared, declared and not self.unordered)
 
 
 def factorize(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -169,6 +174,7 @@ def join(name: str, parts: Sequence[Column], axis: int) -> Column:
         cleaned=None if words == texts else words,
         levels=tuple(dict.fromkeys(level for levels in declared for level in levels)) if declared else None,
         doubt=next((part.doubt for part in parts if part.doubt), None),
+        unordered=next((part.unordered for part in parts if part.levels is not None), False),
     )
 
 

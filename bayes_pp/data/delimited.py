@@ -28,7 +28,8 @@ _DUCKDB_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
 def split(text: str, file: str, wanted: Sequence[str]) -> Grid:
     delimiter = _sniff(text, file, wanted)
     # Strict parsing catches a stray quote that would swallow rows, but does not allow spaces after a closing one.
-    text = re.sub(rf'" +(?=[{re.escape(delimiter)}\r\n]|\Z)', '"', text)
+    if '" ' in text:
+        text = re.sub(rf'("[^"]*")(?: +(?=[{re.escape(delimiter)}\r\n]|\Z))?', r"\1", text)
     dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True, "strict": True}
     reader = csv.reader(io.StringIO(text, newline=""), **dialect)
     with suppress(csv.Error):

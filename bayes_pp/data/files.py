@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def read_file(path: str, wanted: Sequence[str]) -> Data:
             )
         with file.open("rb") as stream:
             # A pipe has no size until it is read.
-            content = stream.read(limits.FILE_BYTES + 1)
+            content = b"".join(islice(iter(partial(stream.read, 2**20), b""), limits.FILE_BYTES // 2**20 + 1))
     except (OSError, ValueError, RuntimeError) as error:
         raise DataError(f"Cannot read {path[:200]}: {getattr(error, 'strerror', None) or error}.") from None
     if len(content) > limits.FILE_BYTES:
@@ -122,5 +123,5 @@ def _entry(name: str, file: str, convert: Callable[[], Column]) -> Entry:
 _READERS = {
     ".json": _read_json,
     **dict.fromkeys((".parquet", ".pq"), _read_parquet),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), read_workbook),
+    **dict.fromkeys((".xlsx", ".xlsm"), read_workbook),
 }

@@ -121,7 +121,9 @@ def _from_pandas(name: str, series: Any) -> Column:
     if isinstance(series.dtype, pd.CategoricalDtype):
         categorical = pd.Categorical(series)
         levels = tuple(map(label_text, categorical.categories))
-        return Column(name, categorical.codes.astype(np.int64), levels, levels=levels)
+        return Column(
+            name, categorical.codes.astype(np.int64), levels, levels=levels, unordered=not categorical.ordered
+        )
     if isinstance(series.dtype, np.dtype):
         return _from_array(name, series.to_numpy())
     if series.dtype.kind in "biuf":

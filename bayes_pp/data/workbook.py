@@ -61,12 +61,7 @@ def _cell_text(cell: Any) -> str:
 
 
 def _sheet_xml(content: bytes, name: str) -> bytes:
-    """A sheet as an xlsx file stores it; nothing for the other formats."""
-    if not content.startswith(b"PK"):
-        return b""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            return b""
         book, links = (
             ElementTree.fromstring(archive.read(f"xl/{part}")) for part in ("workbook.xml", "_rels/workbook.xml.rels")
         )

@@ -222,7 +222,7 @@ class Binder(Expressions):
             raise ModelError("a series must be longer than its number of coefficients", span)
         time = placed.dims[-1]
         column = self.data.find(time.name) if time.kind == "group" else None
-        times.require_even_steps(time, span, ordered=column is not None and column.labels().declared)
+        times.require_even_steps(time, span, ordered=column is not None and column.labels().ordered)
 
     def _size(self, size: Expression) -> Dims:
         return tuple(self._length(item) for item in (size.operands if isinstance(size, ListOf) else (size,)))
@@ -261,13 +261,15 @@ class Binder(Expressions):
             )
         placed = self.place(statement, value.dims, from_data=True)
         column = self.data.find(statement.name)
-        declared = placed.law.family.name == "Categorical" and column is not None and column.labels().declared
+        ordinal = statement.distribution.family.name.startswith("Ordered")
+        found = column.labels() if column and placed.law.family.name == "Categorical" else None
+        declared = found is not None and (found.ordered if ordinal else found.declared)
         value = observing.outcome(self, statement, placed, read, declared)
         node = value.node if replacement is None else g.data(np.where(np.isnan(value.node.array), np.nan, replacement))
         variable = Variable(statement.name, placed.dims, placed.law, statement.span, value.labels, observed=node)
         variable = replace(variable, likelihood=observing.likelihood(self, statement, variable))
         self.row_columns |= observing.beside(self, statement)
-        if declared and statement.distribution.family.name.startswith("Ordered") and value.labels:
+        if declared and ordinal and value.labels:
             self.notes.append(f"The levels of {variable.name} are in the order {' < '.join(value.labels)}.")
         if statement.kind == "observe" and (count := observing.unused(variable)):
             self.notes.append(f"{count} missing {'value' if count == 1 else 'values'} of {variable.name} left out.")

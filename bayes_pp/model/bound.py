@@ -12,7 +12,7 @@ import numpy as np
 
 from bayes_pp import graph as g
 from bayes_pp.data import Data
-from bayes_pp.errors import Span
+from bayes_pp.errors import Span, UnknownNameError, did_you_mean
 from bayes_pp.families import Law, series
 from bayes_pp.graph import Array, Node, Shape
 from bayes_pp.model.program import Program
@@ -178,6 +178,17 @@ class BoundModel:
     @property
     def prior(self) -> tuple[Factor, ...]:
         return tuple(factor for variable in self.unknowns.values() for factor in variable.prior)
+
+    @property
+    def elements(self) -> list[str]:
+        """Of the unknowns, as the summary names them."""
+        return [element for variable in self.unknowns.values() for element in variable.element_names()]
+
+    def observation(self, name: str) -> Variable:
+        if not isinstance(name, str) or name not in self.observed:
+            fix = did_you_mean(str(name), self.observed, "observed names")
+            raise UnknownNameError(f"{name} is not observed in this model", fix=fix)
+        return self.observed[name]
 
     @property
     def proper(self) -> bool:

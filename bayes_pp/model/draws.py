@@ -44,6 +44,11 @@ class Layout:
             self.places[name] = slice(self.width, self.width + bound.reported[name].node.size)
             self.width = self.places[name].stop
 
+    @property
+    def share_rows(self) -> set[int]:
+        """Those that give the probability of a label."""
+        return {row for place in self.shares.values() for row in range(place.start, place.stop)}
+
     def _add(self, names: list[str]) -> slice:
         self.names += names
         return slice(len(self.names) - len(names), len(self.names))

@@ -16,7 +16,7 @@ from bayes_pp.errors import ModelError, SettingError
 from bayes_pp.families import FAMILIES, OWN, Law, series
 from bayes_pp.families.constraints import CHANCE, NON_NEGATIVE, POSITIVE, Constraint
 from bayes_pp.graph import Array, Node, Shape
-from bayes_pp.graph.threads import numerics
+from bayes_pp.graph.threads import available_cores, numerics
 from bayes_pp.model import density
 from bayes_pp.model.bound import Factor, Variable
 
@@ -84,7 +84,7 @@ class Simulation:
         fill(0)
         if len(self.chunks) == 1:
             return results
-        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+        pool = ThreadPoolExecutor(min(8, available_cores()))
         try:
             with numerics():
                 list(pool.map(fill, range(1, len(self.chunks))))

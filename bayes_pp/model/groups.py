@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_pp import graph as g
-from bayes_pp.data import read
+from bayes_pp.data.text import natural_order
 from bayes_pp.errors import DataError, ModelError, Span
 from bayes_pp.model.blame import cell
 from bayes_pp.model.expressions import Expressions, Group
@@ -15,8 +15,7 @@ from bayes_pp.model.values import Dim, Value, align, merge, shape_of
 
 
 def natural(labels: set[str]) -> tuple[str, ...]:
-    column = read({"labels": list(labels)}).find("labels")
-    return column.labels().names if labels and column else ()
+    return tuple(natural_order(labels))
 
 
 def codes_among(value: Value, labels: tuple[str, ...]) -> g.Array:

@@ -50,7 +50,7 @@ def outcome(
         if ordered and not numbers and not declared:
             fix = f"""List them in order, as in levels=["{'", "'.join(found[:3])}", ...]."""
             raise DataError(f"the levels of {name} have no declared order", span, fix)
-        labels = found
+        labels = tuple(sorted(found, key=float)) if ordered and not declared else found
     if len(labels) != count:
         fix = "K levels take K − 1 cutpoints, or K probabilities. If a level never occurs, list them all in levels=."
         raise DataError(f"{name} has {len(labels)} levels, but its family is given {count}", span, fix)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from bayes_pp import graph as g
-from bayes_pp.data import Column, Data, read
+from bayes_pp.data import Column, Data
+from bayes_pp.data.dataset import snapshot
 from bayes_pp.errors import DataError, ModelError, Span, UnknownNameError, did_you_mean
 from bayes_pp.graph import Node
 from bayes_pp.model import conditioning, groups, times
@@ -59,16 +60,13 @@ def predict(
 
 def one_more(fitted: BoundModel, name: str, new: Data | None) -> Prediction:
     """One further observation, which is the last of `fresh`. A column that never varies need not be in `new`."""
-    if name not in fitted.observed:
-        raise UnknownNameError(
-            f"{name} is not observed in this model", fix=did_you_mean(name, fitted.observed, "observed names")
-        )
-    steady = {}
+    fitted.observation(name)
+    steady = []
     for column in filter(None, map(fitted.data.find, fitted.row_columns - set(fitted.observed))):
         cells = np.atleast_1d(column.values)
         if (cells == cells[0]).all():
-            steady[column.name] = column.numbers()[:1] if len(column.shape) > 1 else column.text(0)
-    prediction = predict(fitted, read(steady).merged(new or Data()), [name])
+            steady.append(replace(column, values=cells[:1] if cells.ndim > 1 else np.array(cells[0]), lines=None))
+    prediction = predict(fitted, snapshot(steady, ()).merged(new or Data()), [name])
     if (count := prediction.targets[name].dims[0].size) != 1:
         raise DataError(f"new_data must give one row, but gives {count}")
     return prediction

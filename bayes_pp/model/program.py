@@ -160,9 +160,6 @@ class Program:
     random: frozenset[str]
     """The definitions that depend on unknowns."""
 
-    def is_random(self, expression: Expression) -> bool:
-        return any(name.name in self.random for name in expression.names())
-
     def data_behind(self, names: list[str], through_unknowns: bool = True) -> list[str]:
         """The data that these names are, or are defined from."""
         return [name for name in self.behind(names, through_unknowns) if name in self.data_names]

@@ -63,6 +63,7 @@ def test_an_ordered_vector_keeps_its_factorial(bind):
         ([3, 1, 2], [2, 0, 1]),
         ([1, -1, 0], [2, 0, 1]),
         ([10, 0, 5], [2, 0, 1]),
+        (pd.Categorical(["10", "2", "5"]), [2, 0, 1]),
         (pd.Categorical(["high", "low", "low"], ["low", "middle", "high"], ordered=True), [2, 0, 0]),
     ],
 )
@@ -70,6 +71,12 @@ def test_ordinal_levels(bind, likelihood, y, levels):
     chances = np.diff([0, *special.expit([-1.5, -0.5]), 1])
     bound = bind("a ~ Flat(); observe y ~ OrderedLogistic(a, [0, 1])", y=y)
     assert likelihood(bound, a=1.5) == pytest.approx(np.log(chances[levels]).sum())
+
+
+@pytest.mark.parametrize("text", ["a ~ Flat(); observe y ~ OrderedLogistic(a, [0, 1])", "a[y] ~ RandomWalk(sd=1)"])
+def test_the_alphabet_is_no_declared_order(bind, text):
+    with pytest.raises(bp.DataError, match="order"):
+        bind(text, y=pd.Series(["low", "middle", "high"], dtype="category"))
 
 
 @pytest.mark.parametrize("logit", ["X @ b", '{"v": X @ b["v"], "u": X @ b["u"]}', '[X @ b["u"], X @ b["v"]]'])
