@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_pp.data import read
-from bayes_pp.errors import NoExactAnswerError, SettingError
+from bayes_pp.errors import NoExactAnswerError, require_probability
 from bayes_pp.exact.inference import Inference, Marginals, general_derivation
 from bayes_pp.exact.joint import Joint
 from bayes_pp.exact.marginals import Marginal
 from bayes_pp.exact.record import Derivation, Method
+from bayes_pp.interrupts import safely_interrupted
 from bayes_pp.model.bound import BoundModel
 from bayes_pp.model.draws import Layout
 from bayes_pp.model.prediction import one_more
@@ -117,6 +118,7 @@ class Exact(Shown):
             self.model, with_more(self._bound, new) if self._bound.likelihood else new.merged(self._bound.data)
         )
 
+    @safely_interrupted()
     def summary(self, probability: float = 0.95) -> pd.DataFrame:
         """The mean, sd, median and equal-tailed interval of each row that has an exact marginal.
 
@@ -124,8 +126,7 @@ class Exact(Shown):
         """
         import pandas as pd
 
-        if not 0 < probability < 1:
-            raise SettingError(f"probability must be between 0 and 1, not {probability}")
+        require_probability(probability)
         levels = np.array([0.5, (1 - probability) / 2, (1 + probability) / 2])
         rows = {}
         for name in Layout(self._bound).names:
@@ -137,6 +138,7 @@ class Exact(Shown):
                     row[1] = marginal.std()
         return pd.DataFrame.from_dict(rows, orient="index", columns=["mean", "sd", "median", "lower", "upper"])
 
+    @safely_interrupted()
     def table(
         self, kind: str = "update", name: str | None = None, *, dx: bool = False, digits: int = 3, rows: int = 40
     ) -> Table:
@@ -149,12 +151,14 @@ class Exact(Shown):
 
         return exact_table(self, kind, name, dx, digits, rows)
 
+    @safely_interrupted()
     def explain(self) -> Explanation:
         """How this answer follows from the model, step by step and in formulas."""
         from bayes_pp.report.formulas.explaining import explain
 
         return explain(self)
 
+    @safely_interrupted()
     def plot(self, kind: str = "update", names: str | Sequence[str] | None = None) -> Figure:
         """Prior, scaled likelihood and posterior; or "predictive"; or "sequence", one observation at a time."""
         from bayes_pp.report.plots.answers import exact_plot

@@ -11,6 +11,7 @@ from bayes_pp import limits
 from bayes_pp.data import read
 from bayes_pp.errors import Error, ModelError
 from bayes_pp.files import path_of
+from bayes_pp.interrupts import safely_interrupted
 from bayes_pp.mcmc.settings import Settings, cores_of, seed_of, whole
 from bayes_pp.model.binding import bind, check_without_data
 from bayes_pp.model.bound import BoundModel
@@ -68,6 +69,7 @@ class Model:
     def _bind(self, data: Any, need_observations: bool = True) -> BoundModel:
         return bind(self._program, read(data, self._program.data_names), need_observations=need_observations)
 
+    @safely_interrupted()
     def fit(
         self,
         data: Any = None,
@@ -91,18 +93,21 @@ class Model:
         settings = Settings.checked(seed, chains, draws, tune, target_accept, plain)
         return Fit._drawn(self, self._bind(data), settings, cores_of(cores), progress)._warned()
 
+    @safely_interrupted()
     def exact(self, data: Any = None) -> Exact:
         """The posterior without sampling: by enumeration, a conjugate update or quadrature, whichever applies."""
         from bayes_pp.answer import exact_answer
 
         return exact_answer(self, data)
 
+    @safely_interrupted()
     def to_pymc(self, data: Any = None) -> Any:
         """An ordinary `pymc.Model`, as written, with coords and dims."""
         from bayes_pp.mcmc.pymc_model import to_pymc
 
         return to_pymc(self._bind(data))
 
+    @safely_interrupted()
     def prior_predictive(self, data: Any = None, *, draws: int = 4000, seed: int | None = None) -> xr.Dataset:
         """Every unknown and observed name, drawn from the prior, as one chain. The data need no observations."""
         from bayes_pp.posterior.predicting import from_prior
@@ -111,6 +116,7 @@ class Model:
         bound = self._bind(data, need_observations=False)
         return predictions(from_prior(bound, whole("draws", draws, 1, limits.DRAWS), seed_of(seed)), bound)
 
+    @safely_interrupted()
     def fit_many(
         self,
         datasets: Iterable[Any] | Mapping[Any, Any],
@@ -130,6 +136,7 @@ class Model:
         settings = Settings.checked(seed, chains, draws, tune, target_accept, plain)
         return fit_many(self, datasets, settings, executor, progress)
 
+    @safely_interrupted()
     def calibrate(
         self,
         data: Any = None,

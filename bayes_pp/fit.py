@@ -19,6 +19,7 @@ from bayes_pp.checks.wording import listing
 from bayes_pp.data import Data, read
 from bayes_pp.errors import DataError, DiagnosticWarning
 from bayes_pp.graph import Array
+from bayes_pp.interrupts import safely_interrupted
 from bayes_pp.mcmc.progress import wanted
 from bayes_pp.mcmc.sampled import Sampled
 from bayes_pp.mcmc.settings import Settings, cores_of, seed_of, whole
@@ -43,6 +44,8 @@ _LIBRARIES = ("bayes_pp", "pymc", "pytensor", "nutpie", "arviz", "llvmlite", "nu
 _WORTH_COMPILING = 50_000_000
 """Draws times observations."""
 
+UNTRUSTED = "Its draws should not be trusted."
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Shown):
@@ -63,7 +66,7 @@ class Fit(Shown):
     def _warned(self) -> Fit:
         """Itself, after a warning to the user's caller if the draws should not be trusted."""
         if not self.diagnostics.ok:
-            warnings.warn("\n".join(["Do not trust these draws.", *self.diagnostics.problems]), DiagnosticWarning, 3)
+            warnings.warn("\n".join(["Do not trust these draws.", *self.diagnostics.problems]), DiagnosticWarning, 4)
         return self
 
     @property
@@ -107,6 +110,7 @@ class Fit(Shown):
         return (*self._bound.notes, *self._sampled.notes, *heavy)
 
     @cached_property
+    @safely_interrupted()
     def idata(self) -> xr.DataTree:
         """For ArviZ. Its predictive draws and log densities are computed when they are first read."""
         import xarray as xr
@@ -117,6 +121,7 @@ class Fit(Shown):
         copies = {name: group.copy(deep=True) for name, group in kept.items()}
         return xr.DataTree.from_dict(copies | groups_on_request(self._draws, self.settings.seed))
 
+    @safely_interrupted()
     def summary(self, probability: float = 0.95, interval: str = "eti") -> pd.DataFrame:
         """`lower` and `upper` hold this probability: with equal tails ("eti"), or where density is highest ("hdi")."""
         from bayes_pp.posterior.summary import summarise
@@ -138,6 +143,7 @@ class Fit(Shown):
     def _new(self, data: Any) -> Data | None:
         return None if data is None else read(data, self._bound.program.data_names)
 
+    @safely_interrupted()
     def predict(
         self,
         new_data: Any = None,
@@ -173,22 +179,27 @@ class Fit(Shown):
         """The density, or probability, of one more observation. Where rows differ, `new_data` gives one."""
         return predicting.density(self._draws, name, at, self._new(new_data), self.settings.seed)
 
+    @safely_interrupted()
     def check(self) -> Check:
         """The draws against the exact answer; "inconclusive" if there is none."""
         from bayes_pp.comparing import check_fit
 
         return check_fit(self)
 
+    @safely_interrupted()
     def evidence(self) -> Evidence:
         """The log marginal likelihood, by bridge sampling."""
         from bayes_pp.mcmc.evidence import evidence
 
-        return evidence(self._draws, np.random.default_rng([self.settings.seed, 1]))
+        return evidence(self._warned()._draws, np.random.default_rng([self.settings.seed, 1]))
 
+    @safely_interrupted()
     def loo(self, name: str | None = None) -> Loo:
         """Leave-one-out cross-validation over every observation, or over those of one name."""
-        return criticism.leave_one_out(self._draws, self._sampled.statistics, name, self._evaluator(), cores_of())
+        found = criticism.leave_one_out(self._draws, self._sampled.statistics, name, self._evaluator(), cores_of())
+        return found if self.diagnostics.ok else replace(found, problems=(UNTRUSTED, *found.problems))
 
+    @safely_interrupted()
     def predictive_check(
         self, name: str | None = None, *, probability: float = 0.9, seed: int | None = None
     ) -> pd.DataFrame:
@@ -196,6 +207,7 @@ class Fit(Shown):
         seed = self.settings.seed if seed is None else seed_of(seed)
         return criticism.predictive_check(self._draws, name, probability, seed)
 
+    @safely_interrupted()
     def sensitivity(self) -> pd.DataFrame:
         """How much each posterior depends on the priors, and on the data, by power scaling."""
         return criticism.prior_sensitivity(self._draws, self._evaluator())
@@ -208,6 +220,7 @@ class Fit(Shown):
 
         return compiled_at_draws
 
+    @safely_interrupted()
     def update(
         self, more_data: Any, *, seed: int | None = None, cores: int | None = None, progress: bool | None = None
     ) -> Fit:
@@ -216,12 +229,14 @@ class Fit(Shown):
         bound = self.model._bind(with_more(self._bound, self._new(more_data) or Data()))
         return Fit._drawn(self.model, bound, settings, cores_of(cores), progress)._warned()
 
+    @safely_interrupted()
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which `load` and ArviZ both open. An older file is replaced only by a whole one."""
         from bayes_pp.storage import save
 
         save(self, path)
 
+    @safely_interrupted()
     def plot(self, kind: str | None = None, names: str | Sequence[str] | None = None) -> Figure:
         """The draws over the exact density if that is quick to get, else alone.
 

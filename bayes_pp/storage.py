@@ -17,6 +17,7 @@ from bayes_pp.errors import DataError, Error
 from bayes_pp.files import path_of, write_whole
 from bayes_pp.fit import Fit
 from bayes_pp.graph import Array
+from bayes_pp.interrupts import safely_interrupted
 from bayes_pp.mcmc.sampled import Sampled
 from bayes_pp.mcmc.settings import Settings, cores_of
 from bayes_pp.model.draws import Draws
@@ -54,6 +55,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     write_whole(path, content.getbuffer())
 
 
+@safely_interrupted()
 def load(path: str | os.PathLike[str]) -> Fit:
     """A fit that `Fit.save` wrote."""
     source = path_of(path)

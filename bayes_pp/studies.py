@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, Executor, as_completed
+from concurrent.futures import Executor, as_completed
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -64,7 +64,7 @@ def _run[T](jobs: Sequence[Callable[[], T]], executor: Executor | None, progress
                 for index, job in enumerate(jobs):
                     try:
                         futures[executor.submit(_attempt, job)] = index
-                    except BrokenExecutor as error:
+                    except RuntimeError as error:
                         record(index, SamplingError(f"no worker could take the job: {error!r}"))
                 for future in as_completed(futures):
                     record(futures[future], _attempt(future.result))
@@ -107,7 +107,7 @@ def fit_many(
     results = _run(jobs, executor, progress)
     if bad := sum(isinstance(result, Error) or not result.diagnostics.ok for result in results):
         warnings.warn(
-            f"{bad:,} of {counted(len(results), 'fit')} failed or should not be trusted.", DiagnosticWarning, 3
+            f"{bad:,} of {counted(len(results), 'fit')} failed or should not be trusted.", DiagnosticWarning, 4
         )
     return results if keys is None else dict(zip(keys, results, strict=True))
 
