@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from bayes_pp import graph as g
-from bayes_pp.errors import NoExactAnswerError, UnknownNameError, did_you_mean
+from bayes_pp.errors import NoExactAnswerError, UnknownNameError, did_you_mean, printable
 from bayes_pp.exact.elements import as_next_step
 from bayes_pp.exact.marginals import Marginal, Table
 from bayes_pp.exact.problem import ancestors, pose
@@ -44,7 +44,8 @@ class Inference:
             if self._base and names <= self._base.variables.keys():
                 solution = self._base._solved(names, kept).solution
             else:
-                solution = Solution(Statement(ancestors(names, self.variables), self.likelihood), kept, self._quick)
+                with np.errstate(all="ignore"):
+                    solution = Solution(Statement(ancestors(names, self.variables), self.likelihood), kept, self._quick)
             loose = {name: variable for name, variable in self.variables.items() if name not in names}
             self._queries[names, kept] = Queries(solution, loose)
         return self._queries[names, kept]
@@ -64,6 +65,7 @@ class Inference:
         if name := self.improper_behind(names):
             raise NoExactAnswerError(f"the prior of {name.lstrip('~')} is improper")
 
+    @np.errstate(all="ignore")
     def _asked(self, names: frozenset[str], ask: Callable[[Queries], Marginal]) -> Marginal:
         """By stand-ins if that works; else with more in the solution, or with less of it in closed form."""
         self.require_proper(names)
@@ -178,4 +180,4 @@ class Marginals(Mapping[str, Marginal]):
 
     def __repr__(self) -> str:
         keys = list(self)
-        return f"<marginals of {', '.join(keys[:8])}{', ...' * (len(keys) > 8)}>"
+        return f"<marginals of {printable(', '.join(keys[:8]))}{', ...' * (len(keys) > 8)}>"

@@ -1,8 +1,19 @@
-"""Generated models and data: the only outcomes are a result or a `bp.Error`. FUZZ_ROUNDS asks for a longer run."""
+"""Generated models and data: the only outcomes are a result or a `bp.Error`. FUZZ_ROUNDS asks for a longer run.
 
+As a script, `test_fuzz.py FIRST LAST` takes those seeds through the whole product, and prints each fault.
+"""
+
+import faulthandler
 import os
 import random
 import re
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import traceback
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +31,7 @@ from bayes_pp.model.updating import with_more
 from bayes_pp.notation import read_question
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1500"))
+STEP_SECONDS, MEMORY = 40, 6 * 2**30
 EXAMPLES = [path.read_text() for path in sorted((Path(__file__).parents[2] / "models").glob("*.bpp"))]
 COLUMNS = {
     "x": [0.5, -1.0, 2.0, 0.1, 1.5, -0.3],
@@ -187,3 +199,65 @@ def test_damaged_text():
         except bp.ModelError as error:
             refused += bool(str(error))
     assert ROUNDS / 4 < refused < ROUNDS
+
+
+def attempt(step, *arguments, **options):
+    """A step's result once it has been shown, or None if it was refused."""
+    signal.setitimer(signal.ITIMER_VIRTUAL, STEP_SECONDS)
+    with suppress(bp.Error):
+        result = step(*arguments, **options)
+        assert str(result) and repr(result)
+        if type(result).__module__.startswith("bayes_pp") and hasattr(result, "_repr_html_"):
+            assert result._repr_html_()
+        return result
+    return None
+
+
+def whole_product(model, data, new, path):
+    """Whether it could be fitted."""
+    attempt(model.prior_predictive, data, draws=5, seed=1)
+    if exact := attempt(model.exact, data):
+        for step in (exact.summary, exact.table, lambda: exact.predictive("y", new_data=new).mean()):
+            attempt(step)
+    if not (fit := attempt(model.fit, data, draws=20, tune=20, chains=2, cores=1, seed=1)):
+        return False
+    for step in (fit.summary, fit.loo, fit.evidence, fit.predict, fit.predictive_check, fit.sensitivity):
+        attempt(step)
+    if exact:
+        attempt(fit.check)
+    attempt(fit.predict, new)
+    fit.save(path)
+    assert bp.load(path).summary().equals(fit.summary())
+    return True
+
+
+def run(seeds, path):
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
+    faulthandler.enable()
+    # Processor time, so that a busy machine is no fault. This ends even a loop in compiled code.
+    faulthandler.register(signal.SIGVTALRM, chain=True)
+    warnings.simplefilter("error")
+    warnings.simplefilter("ignore", bp.DiagnosticWarning)
+    for seed in seeds:
+        text, data = generated(rng := random.Random(seed)), damaged(rng, COLUMNS)
+        try:
+            (model := bp.Model(text))._bind(data)
+        except bp.Error:
+            continue
+        print("trying", seed, flush=True)
+        new = damaged(rng, COLUMNS | {"site": ["w", "n", "w"] * 2, "t": [7, 9, 3, 8, 1, 2]}, slice(rng.choice([1, 6])))
+        try:
+            print("fitted" if whole_product(model, data, new, path) else "refused", flush=True)
+        except Exception:
+            print("fault", text, traceback.format_exc(), sep="\n", flush=True)
+
+
+def test_whole_product():
+    done = subprocess.run([sys.executable, __file__, "0", str(ROUNDS // 50)], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    assert "fault" not in done.stdout and "fitted" in done.stdout, done.stdout
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        run(range(int(sys.argv[1]), int(sys.argv[2])), Path(folder) / "fit.nc")
