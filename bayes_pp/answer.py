@@ -114,9 +114,8 @@ class Exact(Shown):
     def update(self, more: Any) -> Exact:
         """Given these data too. It equals the answer for all the data at once."""
         new = read(more, self._bound.program.data_names)
-        return exact_answer(
-            self.model, with_more(self._bound, new) if self._bound.likelihood else new.merged(self._bound.data)
-        )
+        begun = any(variable.observed is not None for variable in self._bound.observed.values())
+        return exact_answer(self.model, with_more(self._bound, new) if begun else self._bound.data.merged(new))
 
     @safely_interrupted()
     def summary(self, probability: float = 0.95) -> pd.DataFrame:

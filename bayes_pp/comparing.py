@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -13,8 +14,8 @@ from bayes_pp.checks.loo import rank_by_evidence, rank_by_loo
 from bayes_pp.checks.wording import listing
 from bayes_pp.data import Data
 from bayes_pp.data.dataset import snapshot
-from bayes_pp.errors import DataError, ImproperPosteriorError, NoExactAnswerError, SettingError
-from bayes_pp.fit import Fit
+from bayes_pp.errors import DataError, DiagnosticWarning, ImproperPosteriorError, NoExactAnswerError, SettingError
+from bayes_pp.fit import UNTRUSTED, Fit
 from bayes_pp.graph import Array
 from bayes_pp.model.bound import BoundModel, Variable
 from bayes_pp.posterior import criticism, pointwise
@@ -41,16 +42,12 @@ def check(draws: Any, exact: Exact) -> Check:
         return _own(draws, exact)
     given = read_draws(draws, exact._bound)
     items = {f"predictive {name}": (array, exact.predictive(name)) for name, array in given.predictions.items()}
-    absent = [name for name in _elements(exact._bound) if name not in given.elements]
+    absent = [name for name in exact._bound.elements if name not in given.elements]
     left_out, problems = f"There are no draws of {listing(absent)}", given.problems
     if absent and given.strangers:  # likelier a slip in a name than a choice
         problems += (f"{left_out}, and the model has no {listing(given.strangers)}.",)
     found = _compared(given.elements, items, exact, problems, given.strangers)
     return replace(found, reason=f"{found.reason} {left_out}.") if absent and left_out not in found.reason else found
-
-
-def _elements(bound: BoundModel) -> list[str]:
-    return [element for variable in bound.unknowns.values() for element in variable.element_names()]
 
 
 def check_fit(fit: Fit) -> Check:
@@ -86,7 +83,7 @@ def _compared(
 
 def _own(fit: Fit, exact: Exact) -> Check:
     bound, predictives, skipped = fit._bound, {}, []
-    elements = {name: fit.draws(name) for name in _elements(bound)}
+    elements = {name: fit.draws(name) for name in bound.elements}
     for name in bound.observed:
         try:
             predictives[f"predictive {name}"] = predictive_pair(fit, exact, name)
@@ -139,10 +136,10 @@ def compare(fits: Mapping[str, Fit], by: str = "loo", *, name: str | None = None
                 fix="Observe the same values, in the same order and on the same scale: LogNormal on y, not log(y).",
             )
     if by == "loo":
-        table = rank_by_loo({key: fit.loo(name) for key, fit in fits.items()})
-    else:
+        return rank_by_loo({key: fit.loo(name) for key, fit in fits.items()})
+    with warnings.catch_warnings(action="ignore", category=DiagnosticWarning):
         table = rank_by_evidence({key: fit.evidence() for key, fit in fits.items()})
-    doubts = ["" if fits[key].diagnostics.ok else "Its draws should not be trusted. " for key in table.index]
+    doubts = ["" if fits[key].diagnostics.ok else f"{UNTRUSTED} " for key in table.index]
     return table.assign(warning=[(doubt + own).strip() for doubt, own in zip(doubts, table["warning"], strict=True)])
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from numbers import Real
 
 _EXCERPT_WIDTH = 100
 
@@ -84,6 +85,11 @@ class SamplingError(Error):
 
 class DiagnosticWarning(UserWarning):
     """The draws should not be trusted."""
+
+
+def require_probability(probability: object) -> None:
+    if not (isinstance(probability, Real) and 0 < float(probability) < 1):
+        raise SettingError(f"An interval's probability lies between 0 and 1, such as 0.9; got {probability!r}.")
 
 
 def printable(text: str) -> str:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FALSE_ALARMS = 0.003
-"""Shared equally among all comparisons. The promise is 0.005: the rest is room for approximation."""
+"""Shared equally among all comparisons. With room for approximation, the true rate stays under 0.005."""
 _POWER = 0.95
 _BAND_POINTS = 100
 
@@ -38,11 +38,6 @@ class Check(Shown):
     """The sampler's, and those found in the draws. Any one rules out a pass."""
     skipped: tuple[str, ...]
     """Names with no exact counterpart."""
-
-    @property
-    def detectable_overall(self) -> float:
-        """A shift of this many posterior sds would be caught whichever quantity it was in."""
-        return max(self.detectable.values(), default=np.inf)
 
     @property
     def worst(self) -> Comparison | None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FALSE_ALARMS = 0.006
-"""Shared equally among the names and three tests. The promise is 0.01."""
+"""Shared equally among the names and three tests."""
 FEWEST_ROUNDS = 50
 MOST_FAILURES = 0.1
 """As a share of all rounds."""

@@ -17,7 +17,7 @@ MIN_BFMI = 0.3
 _USUAL_DEPTH = 10
 """The limit of nutpie, PyMC and Stan alike, assumed when a sampler gives depths but not whether it hit its limit."""
 _ALL_BUT_CERTAIN = 0.99
-_APART = 1.1
+APART = 1.1
 """An R-hat that longer chains are unlikely to mend."""
 
 type _Problem = tuple[str, str]
@@ -47,9 +47,9 @@ class Diagnostics(Shown):
 
         return diagnostics_sheet(self)
 
-    def with_problem(self, text: str, kind: str = "other") -> "Diagnostics":
+    def with_problem(self, text: str) -> "Diagnostics":
         """A copy with one more problem, put first."""
-        return replace(self, problems=(text, *self.problems), kinds=self.kinds | {kind})
+        return replace(self, problems=(text, *self.problems), kinds=self.kinds | {"other"})
 
 
 def diagnose(
@@ -127,7 +127,7 @@ def _disagreement(names: Sequence[str], statistics: Statistics, moving: np.ndarr
         found = f"reaches {ceil(worst * 1000) / 1000:g}" if worst < 1000 else "is beyond measure"
         advice = (
             "Try more draws."
-            if worst < _APART
+            if worst < APART
             else "They may sit in different modes, or the data may not pin these down: look at the traces, and "
             "try firmer priors or a constraint such as ordered=true."
         )

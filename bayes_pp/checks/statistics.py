@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 
 from bayes_pp.checks.mixing import FEWEST_DRAWS, effective_sizes, normal_scores, scale_reduction, split
 from bayes_pp.checks.tails import weigh_tails
 from bayes_pp.checks.wording import with_error
-from bayes_pp.errors import SettingError
+from bayes_pp.errors import SettingError, require_probability
 
 _BLOCK = 2**16
 """Draws worked on together: few enough to stay in the processor's cache."""
@@ -117,8 +116,7 @@ def interval(draws: np.ndarray, probability: float, kind: str = "eti") -> tuple[
     """Lower and upper ends, for each row of (k, chain, draw), of the equal-tailed or highest-density interval."""
     if kind not in ("eti", "hdi"):
         raise SettingError(f'An interval is "eti" (equal-tailed) or "hdi" (highest density), not {kind!r}.')
-    if not (isinstance(probability, Real) and 0 < float(probability) < 1):
-        raise SettingError(f"An interval's probability lies between 0 and 1, such as 0.9; got {probability!r}.")
+    require_probability(probability)
     size = draws.shape[1] * draws.shape[2]
     ends = []
     for block in blocks(draws):

@@ -70,9 +70,10 @@ def exact(options: Namespace) -> bool:
     if options.json:
         say(documents.as_json(documents.of_exact(result)))
     else:
-        say(str(result))
+        parts = [str(result)]
         with suppress(Error):  # only small models have one
-            say(f"\n{result.table()}")
+            parts.append(str(result.table()))
+        say("\n\n".join(parts))
     _write(result, options)
     return True
 

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from bayes_pp.data import Data, read
+from bayes_pp.data.dataset import snapshot
+from bayes_pp.data.spelling import clean
 from bayes_pp.errors import SettingError, did_you_mean
 from bayes_pp.files import path_of
 
@@ -26,7 +28,10 @@ def data_of(options: Namespace, wanted: Sequence[str]) -> Data:
         if name in values:
             raise SettingError(f"--set gives {name} twice", fix=f"For several values, write --set {name}=1,2,3.")
         values[name] = _value(name, text)
-    return read(options.data, [name for name in wanted if name not in values]).merged(read(values))
+    # Spelled as a file's cells are, so that True or 1.0 is the same label in both.
+    columns = filter(None, map(read(values).find, values))
+    given = snapshot((clean(column, ".") if column.texts else column for column in columns), ())
+    return read(options.data, [name for name in wanted if name not in values]).merged(given)
 
 
 def _value(name: str, text: str) -> Any:

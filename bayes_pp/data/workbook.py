@@ -40,6 +40,9 @@ def _visible_sheets(content: bytes, file: str) -> dict[str, list[list[str]]]:
 
     sheets = {}
     try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(part.file_size for part in archive.infolist()) > limits.FILE_BYTES:
+                raise DataError(f"Unpacked, {file} has more than the limit of {limits.FILE_BYTES:,} bytes.")
         book = calamine.load_workbook(io.BytesIO(content))
         for sheet in book.sheets_metadata:
             if sheet.visible != calamine.SheetVisibleEnum.Visible or sheet.typ != calamine.SheetTypeEnum.WorkSheet:

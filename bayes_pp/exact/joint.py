@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_pp import graph as g
-from bayes_pp.errors import DataError, SettingError, UnknownNameError, did_you_mean
+from bayes_pp.errors import DataError, SettingError, UnknownNameError, did_you_mean, printable
 from bayes_pp.exact.inference import Inference
 from bayes_pp.exact.marginals import Marginal
 from bayes_pp.graph import Array
@@ -68,4 +68,4 @@ class Joint(Mapping[str, Marginal]):
             return -np.inf
 
     def __repr__(self) -> str:
-        return f"<joint distribution of {', '.join(self)}>"
+        return f"<joint distribution of {printable(', '.join(self))}>"

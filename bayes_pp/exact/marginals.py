@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from bayes_pp.data import label_text
-from bayes_pp.errors import NoExactAnswerError, SettingError, printable
+from bayes_pp.errors import (
+    NoExactAnswerError,
+    SettingError,
+    UnknownNameError,
+    did_you_mean,
+    printable,
+    require_probability,
+)
 from bayes_pp.graph import Array
 
 _SIGN = np.int64(np.iinfo(np.int64).min)
@@ -116,8 +123,7 @@ class Marginal(ABC):
 
     def interval(self, probability: float = 0.95) -> tuple[Any, Any]:
         """Equal-tailed."""
-        if not 0 < probability < 1:
-            raise SettingError(f"probability must be between 0 and 1, not {probability}")
+        require_probability(probability)
         low, high = self.ppf([(1 - probability) / 2, (1 + probability) / 2]).tolist()
         return low, high
 
@@ -172,6 +178,10 @@ class Table(Marginal):
         if self.labels is None or not (self._is_text or np.asarray(x).dtype.kind in "UO"):
             return x
         codes = {label_text(label): i if self._is_text else label for i, label in enumerate(self.labels)}
+        if self._is_text and (
+            strangers := sorted(set(map(label_text, np.asarray(x, dtype=object).flat)) - codes.keys())
+        ):
+            raise UnknownNameError(f"there is no label {strangers[0]}", fix=did_you_mean(strangers[0], codes, "labels"))
         return np.vectorize(lambda label: codes.get(label_text(label), -np.inf), otypes=[float])(
             np.asarray(x, dtype=object)
         )
@@ -215,7 +225,7 @@ class Table(Marginal):
         names = (
             [f'"{printable(str(each))}"' for each in self.labels or ()]
             if self._is_text
-            else [f"{v:g}" for v in self.values[:13]]
+            else [f"{v:.12g}" for v in self.values[:13]]
         )
         shown = [f"{name}: {mass:.6g}" for name, mass in zip(names[:12], self.masses, strict=False)]
         return f"Table({{{', '.join(shown)}{', ...' * (len(self.values) > 12)}}})"

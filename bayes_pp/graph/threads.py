@@ -1,5 +1,6 @@
 """NumPy code that runs in threads of our own."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -31,3 +32,7 @@ def numerics() -> Iterator[None]:
         with _blas_lock:
             if first := _blas_limits.pop():
                 first.restore_original_limits()
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -99,11 +99,9 @@ class Compound:
                     compute_convergence_checks=False,
                     return_inferencedata=False,
                 )
-            except pm.exceptions.SamplingError as error:
-                raise SamplingError(f"PyMC could not sample the model: {str(error).splitlines()[0]}") from None
-            except ValueError:
-                if not steps_left:
-                    raise
+            except (pm.exceptions.SamplingError, ValueError) as error:
+                if "Not enough samples" not in str(error):  # what it says after an early Ctrl-C
+                    raise SamplingError(f"PyMC could not sample the model: {str(error).splitlines()[0]}") from error
         if steps_left:
             raise KeyboardInterrupt  # PyMC swallows it, and returns what it has
         values = {

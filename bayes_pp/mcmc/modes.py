@@ -132,7 +132,7 @@ class Overlay:
 
         def roughness(overlay: Overlay) -> float:
             errors = np.square(overlay.density.map(z)[1] + z).sum(axis=1)
-            return np.log1p(errors[np.isfinite(errors)]).mean()
+            return np.log1p(errors[np.isfinite(errors)]).mean() if np.isfinite(errors).any() else np.inf
 
         return min((replace(self, tails=tails) for tails in _TAILS), key=roughness)
 

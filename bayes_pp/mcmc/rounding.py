@@ -32,6 +32,7 @@ def computable(bound: BoundModel, likelihood: Sequence[Factor]) -> Node:
 
 
 def _shapes(law: Law) -> Iterator[Node]:
-    yield from (law[name] for name in law.family.parameters if name in _SHAPES)
+    if law.family.name != "Wald":  # its shape has the units of the data, and no log gamma
+        yield from (law[name] for name in law.family.parameters if name in _SHAPES)
     for component in law.components:
         yield from _shapes(component)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayes_pp import limits
-from bayes_pp.checks.diagnostics import MIN_ESS, Diagnostics
+from bayes_pp.checks.diagnostics import APART, MIN_ESS, Diagnostics
 from bayes_pp.checks.wording import counted
 from bayes_pp.graph.threads import numerics
 from bayes_pp.mcmc.sampled import Sampled
@@ -19,8 +19,6 @@ FIRST_DRAWS = 1000
 MOST_DRAWS = 16_000
 _MOST_WORK = 3e11
 """Operations spent on mending, beyond as much again as the first attempt took: a minute or two."""
-_APART = 1.1
-"""An R-hat that says the chains are in different places."""
 
 
 def _sampler(bound: BoundModel, layout: Layout, settings: Settings, cores: int, progress: bool) -> Sampler:
@@ -60,7 +58,7 @@ def sample(bound: BoundModel, settings: Settings, cores: int, progress: bool) ->
             # Chains that are apart are never restarted: that would favour the runs in which they all lose a mode.
             if (
                 found.kinds & {"divergences", "depth", "bfmi"}
-                and not found.max_r_hat > _APART
+                and not found.max_r_hat > APART
                 and (how := sampler.restart(found))
             ):
                 cause = counted(found.divergences, "divergence") if found.divergences else "slow progress in the tails"
@@ -82,7 +80,7 @@ def _shortfall(diagnostics: Diagnostics, kept: Batch, allowance: float) -> int:
     chains, length, width = kept.table.shape
     if not diagnostics.kinds & {"ess", "r_hat"} or "non_finite" in diagnostics.kinds:
         return 0
-    if not diagnostics.max_r_hat <= _APART and chains > 1 and length >= 4 * FIRST_DRAWS:
+    if not diagnostics.max_r_hat <= APART and chains > 1 and length >= 4 * FIRST_DRAWS:
         return 0
     least = np.nan_to_num(min(diagnostics.min_ess_bulk, diagnostics.min_ess_tail), nan=MIN_ESS)
     wanted = length * np.clip(1.5 * MIN_ESS / max(least, 1) - 1, 1, 3)

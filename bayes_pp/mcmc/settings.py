@@ -1,6 +1,5 @@
 """What a fit is asked for, checked before any work: nutpie accepts nonsense, or panics on it."""
 
-import os
 import secrets
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -8,6 +7,7 @@ from typing import Any
 
 from bayes_pp import limits
 from bayes_pp.errors import SettingError
+from bayes_pp.graph.threads import available_cores
 
 
 def whole(name: str, value: Any, least: int, most: int) -> int:
@@ -22,9 +22,7 @@ def seed_of(seed: Any) -> int:
 
 
 def cores_of(cores: Any = None) -> int:
-    if cores is not None:
-        return whole("cores", cores, 1, 4096)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return available_cores() if cores is None else whole("cores", cores, 1, 4096)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from bayes_pp.model.laws import Placed
 from bayes_pp.model.observing import open_ends
 from bayes_pp.model.program import Call, Chain, Expression, Index, Name, Statement
 from bayes_pp.model.states import states_of
+from bayes_pp.model.updating import require_no_slip
 from bayes_pp.model.values import Dim, Dims, Value
 
 
@@ -49,6 +50,7 @@ def predict(
             )
     if new is None and rows is None:
         return _again(fitted, names or list(fitted.observed))
+    require_no_slip(fitted, new or Data())
     binder = _Predictor(fitted, new or Data(), rows)
     binder.measurements = conditioning.measurements(fitted, binder.data, names or ())
     try:

@@ -17,6 +17,10 @@ def with_more(fitted: BoundModel, more: Data) -> Data:
     touched = [name for name in fitted.observed if any(new.find(n) for n in program.data_behind([name]))]
     if not touched:
         raise _absent(next(iter(program.data_behind(list(fitted.observed))), "observations"), more)
+    require_no_slip(fitted, more)
+    # A number that the prior of a shared unknown uses cannot become a column, or that unknown would become one too.
+    shared = [name for name, each in fitted.unknowns.items() if all(dim.kind != "rows" for dim in each.dims)]
+    in_priors = program.data_behind(shared)
     tops: dict[str, Column] = {}
     bottoms: dict[str, Column] = {}
     for name in touched:
@@ -34,7 +38,7 @@ def with_more(fitted: BoundModel, more: Data) -> Data:
                 raise _absent(column_name, more)
             if column_name == lead and per_row:
                 top, bottom = (_as_rows(column, per_row) for column in (top, bottom))
-            if column_name in fitted.row_columns or not (top.shape or _same(top, bottom)):
+            if column_name in fitted.row_columns or not (top.shape or column_name in in_priors or _same(top, bottom)):
                 tops[column_name], bottoms[column_name] = _repeated(top, counts[0]), _repeated(bottom, counts[1])
     for name in new.names:
         top, bottom = old.find(name), new.find(name)
@@ -47,6 +51,15 @@ def with_more(fitted: BoundModel, more: Data) -> Data:
                     fix="Leave it out, or fit anew.",
                 )
     return new.merged(old).merged(snapshot(tops.values(), ())).appended(snapshot(bottoms.values(), new.notes), tops)
+
+
+def require_no_slip(fitted: BoundModel, new: Data) -> None:
+    """A setting that new data leave out keeps its value, so a wrong letter case would pass unseen."""
+    names = fitted.program.data_names
+    spare = {name.lower(): name for name in new.names if name not in names}
+    for name in names:
+        if name.lower() in spare and name not in fitted.row_columns and not new.find(name):
+            raise DataError(f"the new data have {spare[name.lower()]}, but the model uses {name}", fix="Rename it.")
 
 
 def _absent(name: str, more: Data) -> DataError:

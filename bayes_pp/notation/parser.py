@@ -237,6 +237,8 @@ def parse(text: str, start: str) -> Any:
         raise error.explained(builder) from None
     except UnexpectedCharacters as error:
         fix = _CHARACTER_FIXES.get(error.char, "Put a column's name in backticks and a label in quotes.")
+        if re.fullmatch(r"[^~=\n]+\.bpp", text):
+            fix = "To read a file, use Model.from_file(path)."
         raise ModelError(f"cannot read the character {error.char}", builder.span(error, 1), fix) from None
     except UnexpectedToken as error:
         # A bracket left open makes the next line look wrong.

@@ -58,6 +58,11 @@ def probability(question: str, draws: Draws, ess: float) -> Estimate:
     if node.size != 1:
         fix = 'Pick one, as in a["oslo"] > 0, or count them with sum(). evaluate() gives them all.'
         raise ModelError(f"a probability is of one condition, but this is {node.size:,} of them", span, fix)
+    sides = [arg for test in g.walk([node]) if test.op in _TESTS for arg in test.args if arg.unknowns and arg.size == 1]
+    if any(np.isnan(at_draws(side, draws)).any() for side in sides):
+        raise ModelError(
+            "this compares something that is not a number in some draws", span, "Look for a log or a root."
+        )
     hits = at_draws(node, draws).reshape(draws.shape)
     if not np.isin(hits, (0, 1)).all():
         raise ModelError("a probability is of something true or false", span, "Compare it, as in b > 0.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_pp.checks.loo import Loo, loo
 from bayes_pp.checks.statistics import Statistics
-from bayes_pp.errors import DataError, UnknownNameError, did_you_mean
+from bayes_pp.errors import DataError, UnknownNameError
 from bayes_pp.model.bound import BoundModel, Variable
 from bayes_pp.model.draws import Draws
 from bayes_pp.model.forward import Simulation
@@ -29,10 +29,7 @@ def observed(bound: BoundModel, name: str | None) -> list[Variable]:
     """The one of that name or, without a name, all of them."""
     if not bound.observed:
         raise DataError("this model observes nothing")
-    if name is not None and name not in bound.observed:
-        fix = did_you_mean(str(name), bound.observed, "observed names")
-        raise UnknownNameError(f"{name} is not observed in this model", fix=fix)
-    return [bound.observed[key] for key in sorted(bound.observed) if name in (None, key)]
+    return [bound.observation(key) for key in (sorted(bound.observed) if name is None else [name])]
 
 
 def leave_one_out(draws: Draws, statistics: Statistics, name: str | None, evaluate: Evaluator, cores: int) -> Loo:

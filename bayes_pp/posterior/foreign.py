@@ -99,7 +99,10 @@ def _elements(name: str, value: Value, array: Any, coded: bool) -> dict[str, Arr
 def _labels(array: Any, ours: tuple[str, ...] | None) -> tuple[str, ...] | None:
     """What an array's codes stand for: one of our fits says so itself."""
     theirs = getattr(array, "attrs", {}).get("labels")
-    return tuple(map(label_text, json.loads(theirs))) if ours and isinstance(theirs, str) else ours
+    try:
+        return tuple(map(label_text, json.loads(theirs))) if ours and isinstance(theirs, str) else ours
+    except (TypeError, ValueError):
+        raise DataError(f"the labels attribute of the draws must be a JSON list, but is {theirs}") from None
 
 
 def _labelled(values: Array, labels: tuple[str, ...] | None, coded: bool, name: str) -> Array:

@@ -71,7 +71,7 @@ def exact_sheet(exact: Exact, whole: bool) -> Sheet:
     bound = exact._bound
     layout, general = Layout(bound), is_general(bound)
     shown = range(len(layout.names)) if whole else abridged(layout.names)
-    shares = {row for place in layout.shares.values() for row in range(place.start, place.stop)}
+    shares = layout.share_rows
     rows, lacking = [], []
     for row in shown:
         name = layout.names[row]

@@ -147,11 +147,7 @@ class Outcomes:
         if not bound.observed:
             raise NoExactAnswerError("a model with no observe line has no likelihood")
         name = next(iter(bound.observed)) if name is None else name
-        if not isinstance(name, str) or name not in bound.observed:
-            raise UnknownNameError(
-                f"{name} is not observed in this model", fix=did_you_mean(str(name), bound.observed, "observed names")
-            )
-        variable = bound.observed[name]
+        variable = bound.observation(name)
         if variable.law.event_ndim or variable.is_series:
             raise NoExactAnswerError(f"one observation of {name} is several numbers, which a table cannot list")
         law = element_law(variable, 0)

@@ -33,7 +33,7 @@ class Math:
     latex: str
 
     def __str__(self) -> str:
-        return self.text
+        return printable(self.text)
 
 
 def from_log(log: float, digits: int) -> Math:

@@ -67,7 +67,7 @@ def fit_sheet(fit: Fit, whole: bool = False) -> Sheet:
     rows: Sequence[int] = range(len(layout.names))
     if not whole:
         rows = abridged(layout.names, first=[] if fit.diagnostics.ok else [int(np.argmin(statistics.ess_bulk))])
-    shares = {row for place in layout.shares.values() for row in range(place.start, place.stop)}
+    shares = layout.share_rows
     header = ["", "mean", "sd", *QUANTILES, "mcse", "ess_bulk", "ess_tail", "r_hat"]
     return Sheet(
         _headline(fit.diagnostics, f"{counted(statistics.chains, 'chain')} of {counted(statistics.draws, 'draw')}: "),

@@ -41,7 +41,7 @@ def test_a_pass_says_what_it_compared(chains):
     assert (mean["exact"], mean["sampled"], mean["agrees"]) == (3, pytest.approx(draws.mean()), True)
     assert mean["gap"] == pytest.approx((draws.mean() - 3) / (2 / np.sqrt(1500)), rel=0.2)
     assert found.threshold == pytest.approx(stats.norm.isf(0.003 / 2 / len(found.comparisons)))
-    assert found.detectable_overall == pytest.approx((found.threshold + 1.645) / np.sqrt(1500), rel=0.2)
+    assert max(found.detectable.values()) == pytest.approx((found.threshold + 1.645) / np.sqrt(1500), rel=0.2)
 
 
 def test_false_alarms_are_rare(chains):

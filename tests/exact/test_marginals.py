@@ -17,7 +17,7 @@ def test_labels():
     exact = bp.Model(HYPOTHESES).exact({"x": 1})
     marginal = exact.posterior["H"]
     assert (marginal.discrete, marginal.labels) == (True, ("A", "B", "C"))
-    assert marginal.pmf(["C", "A", "Z"]) == pytest.approx(np.array([18, 8, 0]) / 41)
+    assert marginal.pmf(["C", "A"]) == pytest.approx(np.array([18, 8]) / 41)
     assert (marginal.median(), marginal.cdf("B")) == ("B", pytest.approx(23 / 41))
     assert np.isnan(marginal.mean())
     assert exact.summary()["mean"].to_dict() == pytest.approx({"H = A": 8 / 41, "H = B": 15 / 41, "H = C": 18 / 41})

@@ -84,6 +84,12 @@ CASES = {
         "s",
         lambda: on_grid(lambda s: stats.norm.logpdf(np.arange(8)[:, None] - 4, 0, np.hypot(3, s)).sum(0) - s, 0, 20),
     ),
+    "a shape in the units of the data": (
+        "k ~ Exponential(scale=1e14); observe y ~ Wald(mean=1e14, shape=k)",
+        {"y": [0.5e14, 2e14]},
+        "k",
+        lambda: stats.gamma(2, scale=1e14 / 1.5).ppf,
+    ),
     "tiny units": (
         "m ~ Normal(2e-9, sd=1e-9); observe x ~ Normal(m, sd=1e-9)",
         {"x": 4e-9},

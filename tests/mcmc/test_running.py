@@ -115,3 +115,12 @@ def test_nutpie_follows_the_density_it_is_handed():
     assert run.points.shape == (2, 30, 2)
     assert run.statistics["lp"] == pytest.approx(-np.square(run.points - 5).sum(axis=2) / 2)
     assert run.statistics["diverging"].dtype == bool
+
+
+def test_a_failure_inside_pymc_keeps_its_cause(fit, monkeypatch):
+    def broken(*arguments, **options):
+        raise ValueError("no luck")
+
+    monkeypatch.setattr("pymc.sample", broken)
+    with pytest.raises(bp.SamplingError, match="no luck"):
+        fit("n ~ Poisson(3)")

@@ -12,6 +12,7 @@ PROGRAMS = [
     ("", "no unknown"),
     ("a ~ Normal(0, sd=1", "( is never closed"),
     ("a ~ Normal(0, sd=1; b ~ Flat()", "line 1, column 11: this ( is never closed"),
+    ("models/coin.bpp", "Model.from_file"),
     ("a ~", "ends too soon"),
     (A + "b = a +; 2", "put the expression in brackets"),
     (A + "b <- a", "Write = in place of <-"),

@@ -156,7 +156,7 @@ class Named:
         return applied(Math(self.family, latex_text(self.family, "mathrm")), named)
 
     def __repr__(self) -> str:
-        return self.math.text
+        return str(self.math)
 
     def _repr_latex_(self) -> str:
         return f"$\\displaystyle {self.math.latex}$"

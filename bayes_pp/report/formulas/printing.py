@@ -10,6 +10,7 @@ from math import floor, log10
 
 import sympy as sp
 
+from bayes_pp.errors import UnknownNameError, printable
 from bayes_pp.report.formulas.translation import Expr, is_indicator
 from bayes_pp.report.markup import GREEK, RAISED, Math, from_log, latex_name, latex_text
 
@@ -25,13 +26,15 @@ class Formula(Math):
     """For SymPy, unrounded, and without any dθ or dx."""
 
     def __repr__(self) -> str:
-        return self.text
+        return printable(self.text)
 
     def _repr_latex_(self) -> str:
         return f"$\\displaystyle {self.latex}$"
 
     def at(self, **values: float) -> float:
         """Its value, given one for each name in it."""
+        if absent := sorted({each.name for each in self.expression.free_symbols} - values.keys()):
+            raise UnknownNameError(f"this formula also needs a value for {', '.join(absent)}")
         return float(self.expression.subs({each: values[each.name] for each in self.expression.free_symbols}))
 
 

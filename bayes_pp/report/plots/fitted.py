@@ -41,15 +41,11 @@ def fit_plot(fit: Fit, kind: str | None, names: Any) -> Figure:
     return _KINDS[kind](fit, names)
 
 
-def _answer(fit: Fit, quick: bool = False) -> Exact:
+def _quick_answer(fit: Fit) -> Exact | None:
     from bayes_pp.answer import Exact
 
-    return Exact.of(fit.model, fit._bound, quick=quick)
-
-
-def _quick_answer(fit: Fit) -> Exact | None:
     with suppress(NoExactAnswerError, ImproperPosteriorError):
-        exact, unknowns = _answer(fit, quick=True), fit._bound.unknowns
+        exact, unknowns = Exact.of(fit.model, fit._bound, quick=True), fit._bound.unknowns
         sizes = (unknowns[name].node.size if name in unknowns else 1 for name in exact.derivation.integrated)
         # One integral in three dimensions is quick, but a curve takes hundreds.
         return exact if sum(sizes) < 3 else None
@@ -79,8 +75,8 @@ def _overlays(fit: Fit, names: Any, exact: Exact | None) -> Figure:
 
 
 def _errors(fit: Fit, names: Any) -> Figure:
-    bound, exact = fit._bound, _answer(fit)
-    unknowns = [element for variable in bound.unknowns.values() for element in variable.element_names()]
+    bound, exact = fit._bound, fit._exact
+    unknowns = bound.elements
     shown, total = canvas.chosen(names, unknowns if names is None else list(_elements(bound)), _USUAL)
     return draws.errors({name: (fit.draws(name), exact.posterior[name]) for name in shown}, total)
 
@@ -124,8 +120,8 @@ def _replicates(fit: Fit, names: Any) -> Figure:
         seen = np.empty(0) if variable.observed is None else variable.observed.array.ravel()
         if not (used := np.flatnonzero(~np.isnan(seen))).size:
             raise DataError(f"there are no observations of {name} to compare with")
-        if any(factor.value is None for factor in variable.likelihood):
-            raise SettingError(f"some of {name} is censored, and simulated values are not, so they cannot be compared")
+        if any(factor.value is None or factor.weight is not None for factor in variable.likelihood):
+            raise SettingError(f"{name} is censored or weighted, and simulated values are not: they cannot be compared")
         copies = simulated[name][1].reshape(_REPLICATES, -1)[:, used]
         ends = canvas.window(np.quantile(copies, LEVELS), np.quantile(seen[used], LEVELS))
         margin = (ends[1] - ends[0]) / 25
@@ -145,7 +141,7 @@ def _diverging(fit: Fit) -> Array:
 
 def _pair(fit: Fit, names: Any) -> Figure:
     numeric = [name for name, labels in _elements(fit._bound).items() if not labels or name in fit._draws.layout.names]
-    unknowns = {element for variable in fit._bound.unknowns.values() for element in variable.element_names()}
+    unknowns = set(fit._bound.elements)
     shown, total = canvas.chosen(names, [n for n in numeric if names is not None or n in unknowns], 2)
     if len(shown) != 2:
         raise SettingError(f"a pair plot needs two numbers, but has {total}", fix='Write names=["a", "b[0]"].')
@@ -168,7 +164,7 @@ def _contours(axes: Axes, fit: Fit, shown: list[str], *values: Array) -> None:
     density = bound.log_prior() + bound.log_likelihood()
     side = int(min(200, np.sqrt(_CONTOUR_CELLS / max(node.size for node in g.walk([density])))))
     try:
-        exact = _answer(fit)
+        exact = fit._exact
         marginals = [exact.posterior[name] for name in shown]
     except (NoExactAnswerError, ImproperPosteriorError):
         return
@@ -215,7 +211,7 @@ def _arviz(kind: str) -> Callable[[Fit, Any], Figure]:
 
 
 _KINDS: dict[str, Callable[[Fit, Any], Figure]] = {
-    "exact": lambda fit, names: _overlays(fit, names, _answer(fit)),
+    "exact": lambda fit, names: _overlays(fit, names, fit._exact),
     "marginals": lambda fit, names: _overlays(fit, names, None),
     "predictive": _predictives,
     "replicates": _replicates,
