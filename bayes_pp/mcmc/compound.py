@@ -81,6 +81,8 @@ class Compound:
 
             def report(trace: object, draw: pm.sampling.parallel.Draw) -> None:
                 nonlocal steps_left
+                if steps_left != (chains - draw.chain) * (self._tune + draws) - draw.draw_idx:
+                    raise KeyboardInterrupt  # PyMC took Ctrl-C to end only the chain before
                 steps_left -= 1
                 if self._progress:
                     progress(draw.chain, draw.draw_idx + 1)

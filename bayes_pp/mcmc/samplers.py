@@ -83,8 +83,7 @@ class Chooser:
 
     def log_weights(self, values: Values) -> Array:
         points = np.hstack([values[name].reshape(len(values[name]), -1) for name in self._given] or [np.zeros((1, 1))])
-        weights = self._weights.map(points)[0]
-        return np.where(np.isnan(weights), -np.inf, weights)
+        return self._weights.map(points)[0]
 
     def draw(self, values: Values, count: int, rng: np.random.Generator) -> Values:
         chosen = choose(self.log_weights(values), count, rng)

@@ -90,6 +90,14 @@ CASES = {
         "k",
         lambda: stats.gamma(2, scale=1e14 / 1.5).ppf,
     ),
+    "a state with no density in places": (
+        "t ~ Uniform(0, 2); k ~ Bernoulli(0.5); observe y ~ Binomial(4, where(k, 0.5, t), upper=3)",
+        {"y": 1},
+        "t",
+        lambda: on_grid(
+            lambda t: np.log(4 / 15 + np.where(t < 1, 4 * t * (1 - t) ** 2 / (1 + t) / (1 + t * t), 0)), 0, 2
+        ),
+    ),
     "tiny units": (
         "m ~ Normal(2e-9, sd=1e-9); observe x ~ Normal(m, sd=1e-9)",
         {"x": 4e-9},

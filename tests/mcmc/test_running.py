@@ -124,3 +124,17 @@ def test_a_failure_inside_pymc_keeps_its_cause(fit, monkeypatch):
     monkeypatch.setattr("pymc.sample", broken)
     with pytest.raises(bp.SamplingError, match="no luck"):
         fit("n ~ Poisson(3)")
+
+
+def test_an_interrupt_stops_every_chain_of_the_compound_step(fit, monkeypatch):
+    steps = []
+
+    def report(self, chain, done):
+        steps.append(done)
+        if len(steps) == 5:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(progress.Progress, "__call__", report)
+    with pytest.raises(KeyboardInterrupt):
+        fit("n ~ Poisson(3)", progress=True)
+    assert len(steps) == 5
