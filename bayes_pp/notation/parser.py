@@ -29,6 +29,7 @@ from bayes_pp.model.program import (
     Unary,
 )
 
+_FROM_FILE = "To read a file, use Model.from_file(path)."
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _CHARACTER_FIXES = {
     ".": "A column whose name has a dot, a space or a sign goes in backticks: `Sepal.Length`.",
@@ -222,9 +223,9 @@ def _first_unclosed(text: str) -> _Unclosed | None:
 def parse(text: str, start: str) -> Any:
     """The statements of a "model", or the expression of a "question"."""
     if not isinstance(text, str):
-        raise ModelError(
-            f"a {start} is text, not {type(text).__name__}", fix="To read a file, use Model.from_file(path)."
-        )
+        raise ModelError(f"a {start} is text, not {type(text).__name__}", fix=_FROM_FILE)
+    if re.fullmatch(r"[^=\n]+\.bpp", text) and "#" not in text:
+        raise ModelError(f"this is a file's path, not a {start}", fix=_FROM_FILE)
     if len(text) > limits.MODEL_CHARACTERS:
         raise ModelError(f"the text has {len(text):,} characters; the limit is {limits.MODEL_CHARACTERS:,}")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -237,8 +238,6 @@ def parse(text: str, start: str) -> Any:
         raise error.explained(builder) from None
     except UnexpectedCharacters as error:
         fix = _CHARACTER_FIXES.get(error.char, "Put a column's name in backticks and a label in quotes.")
-        if re.fullmatch(r"[^~=\n]+\.bpp", text):
-            fix = "To read a file, use Model.from_file(path)."
         raise ModelError(f"cannot read the character {error.char}", builder.span(error, 1), fix) from None
     except UnexpectedToken as error:
         # A bracket left open makes the next line look wrong.
