@@ -25,7 +25,7 @@ from bayes_pp.model.laws import Placed
 from bayes_pp.model.observing import open_ends
 from bayes_pp.model.program import Call, Chain, Expression, Index, Name, Statement
 from bayes_pp.model.states import states_of
-from bayes_pp.model.updating import require_no_slip
+from bayes_pp.model.updating import require_no_slip, require_unchanged
 from bayes_pp.model.values import Dim, Dims, Value
 
 
@@ -256,6 +256,8 @@ class _Predictor(Binder):
         if not before.dims or before.dims[0].kind != "group":
             return before
         everyone, unseen = self._labels(before.dims[0])
+        if statement.kind == "derived":
+            before = self._reread(statement, before, labelled)
         if not unseen.dim.size:
             return before
         if statement.kind == "derived":
@@ -271,6 +273,24 @@ class _Predictor(Binder):
                 f"{name} has no value for {(unseen.dim.labels or ())[0]}, which was not fitted", statement.span
             )
         return Value(g.concatenate([before.node, more]), (everyone, *before.dims[1:]), before.labels)
+
+    def _reread(self, statement: Statement, before: Value, labelled: bool) -> Value:
+        """A value for each fitted label, with the new data's columns for the labels that they have."""
+        dim, uses = before.dims[0], [use.name for use in statement.right.names()]
+        behind = self.program.data_behind(uses, through_unknowns=False)
+        codes = self._codes(dim)
+        if codes is None or before.labels or not any(map(self.data.find, behind)):
+            return before
+        if not all(self.data.find(name) for name in behind if name in self.fitted.row_columns):
+            return before
+        present = np.unique(codes[codes >= 0])
+        if not len(present):
+            return before
+        some = replace(dim, size=len(present), labels=tuple((dim.labels or ())[code] for code in present))
+        again = self.derive(statement, Group(some, self._codes(some)), labelled).node
+        order = np.arange(dim.size)
+        order[present] = dim.size + np.arange(len(present))
+        return replace(before, node=g.take(g.concatenate([before.node, again]), g.data(order)))
 
     def _afresh(self, statement: Statement, old: Variable) -> Value:
         if self.outer:
@@ -296,6 +316,9 @@ class _Predictor(Binder):
         """The further values of a series or a Gaussian process, given the fitted ones."""
         dims = (*old.dims[:-1], more)
         if old.is_series:
+            uses = [use.name for use in statement.right.names()]
+            for name in set(self.program.data_behind(uses, through_unknowns=False)) - self.fitted.row_columns:
+                require_unchanged(name, self.fitted.data, self.data)
             if more.kind == "group":
                 times.require_even_steps(self._labels(old.dims[-1])[0], statement.span)
             recent = g.part(past, past.shape[-1] - old.law["coefficients"].shape[-1], past.shape[-1], -1)

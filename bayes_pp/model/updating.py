@@ -45,12 +45,17 @@ def with_more(fitted: BoundModel, more: Data) -> Data:
         if name not in tops and top and bottom:
             if name in fitted.row_columns:
                 tops[name], bottoms[name] = top, bottom
-            elif not _same(top, bottom):
-                raise DataError(
-                    f"{name} is a setting of the model, and differs in the further data",
-                    fix="Leave it out, or fit anew.",
-                )
+            else:
+                require_unchanged(name, old, new)
     return new.merged(old).merged(snapshot(tops.values(), ())).appended(snapshot(bottoms.values(), new.notes), tops)
+
+
+def require_unchanged(name: str, old: Data, new: Data) -> None:
+    before, now = old.find(name), new.find(name)
+    if before and now and not _same(before, now):
+        raise DataError(
+            f"{name} is a setting of the model, and differs in the further data", fix="Leave it out, or fit anew."
+        )
 
 
 def require_no_slip(fitted: BoundModel, new: Data) -> None:

@@ -140,6 +140,19 @@ def test_an_unseen_label_never_changes_a_fitted_one(bind, forecast, has_moments)
             forecast(bound, {"g": [2, label]}, {"a": [3, 4]})
 
 
+def test_a_derived_value_of_a_fitted_label_reads_the_new_columns(bind, forecast, has_moments):
+    text = "a[g] ~ Normal(0, sd=1); m[g] = a[g] + 2 * u; observe y ~ Normal(m[g], sd=1)"
+    bound, point = bind(text, g=["p", "q"], u=[1, 2], y=[0, 0]), {"a": [3, 4]}
+    assert has_moments(forecast(bound, {"g": ["q", "new"], "u": [10, 5]}, point)["y"], [24, 10], [1, 2])
+    assert has_moments(forecast(bound, {"g": ["q"]}, point)["y"], [8], [1])
+
+
+def test_a_forecast_does_not_ignore_a_changed_setting(bind, forecast):
+    bound = bind("s ~ HalfNormal(scale=1); observe y ~ RandomWalk(sd=s, drift=d)", y=[1, 2], d=1)
+    with pytest.raises(bp.DataError, match="d is a setting"):
+        forecast(bound, {"d": 10}, {"s": 1})
+
+
 def test_a_derived_outcome_that_another_line_uses_is_drawn(bind, forecast, has_moments):
     text = "b ~ Flat(); z = log(m); observe z ~ Normal(x, sd=1); observe y ~ Normal(b * z, sd=1)"
     bound = bind(text, x=[1, 2], m=[1, 2], y=[1, 2])
