@@ -163,8 +163,11 @@ def _overall_ess(quantity: Quantity, statistics: Statistics, row: int) -> float:
 def _single_values(quantity: Quantity, seen: np.ndarray, masses: np.ndarray) -> Iterator[_Region]:
     for word, value, mass in zip(quantity.spell(seen), seen, masses, strict=True):
         yield f"P(= {word})", quantity.values == value, mass
-    if (rest := 1 - masses.sum()) > _EXACT_ERROR:
-        yield "P(any other value)", ~np.isin(quantity.values, seen), rest
+    if 1 - masses.sum() > _EXACT_ERROR:
+        # Right draws too leave out many values of a long tail, so those are judged stretch by stretch, not together.
+        below = quantity.cdf(seen)
+        skipped = np.r_[below - masses, 1] - np.r_[0, below]
+        yield "P(likeliest stretch with no draw)", np.zeros(quantity.values.shape, dtype=bool), max(skipped.max(), 0)
 
 
 def _suspect_values(quantity: Quantity, seen: np.ndarray) -> np.ndarray:

@@ -44,6 +44,16 @@ def test_a_pass_says_what_it_compared(chains):
     assert max(found.detectable.values()) == pytest.approx((found.threshold + 1.645) / np.sqrt(1500), rel=0.2)
 
 
+def test_values_that_a_long_tail_leaves_undrawn_are_no_fault():
+    # Right draws miss about 20 / 4,000 of the mass here, scattered among the rare values.
+    masses = {0: 0.5, 1: 0.49375} | dict.fromkeys(range(2, 1002), 0.00625 / 1000)
+    rng = np.random.default_rng(0)
+    runs = [rng.choice(list(masses), (4, 1000), p=list(masses.values())) for _ in range(10)]
+    assert [check(draws, table(masses)).verdict for draws in runs].count("fail") <= 1
+    missed = check(rng.choice([0, 2], (4, 1000)), table({0: 0.495, 1: 0.01, 2: 0.495}))
+    assert missed.verdict == "fail" and "no draw" in missed.reason
+
+
 def test_false_alarms_are_rare(chains):
     families = [stats.norm(), stats.lognorm(1.5), stats.cauchy(), stats.weibull_min(0.5), stats.geom(0.3)]
     families += [stats.geom(0.001), stats.bernoulli(0.001)]
