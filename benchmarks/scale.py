@@ -14,8 +14,8 @@ CASES = {
     "Linear, 20 predictors, 10,000,000 rows": (linear, 10_000_000, 20),
     "Logistic, 10 predictors, 100,000 rows": (logistic, 100_000, 10),
     "Logistic, 10 predictors, 1,000,000 rows": (logistic, 1_000_000, 10),
-    "1,000 groups, 10,000 rows": (varying_intercepts, 1000, 10_000),
     "10,000 groups, 100,000 rows": (varying_intercepts, 10_000, 100_000),
+    "10,000 groups, 1,000,000 rows": (varying_intercepts, 10_000, 1_000_000),
 }
 WITH_PEER = "Logistic, 10 predictors, 100,000 rows"
 

@@ -7,6 +7,8 @@ divergences.
 import argparse
 import logging
 import warnings
+from collections import Counter
+from functools import partial
 
 import numpy as np
 import nutpie
@@ -51,20 +53,20 @@ def main():
     parser.add_argument("cases", nargs="?", help="a cases file; by default, three built-in models")
     parser.add_argument("-k", default="", help="only models whose name contains this")
     parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--no-peer", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.ERROR)
-    print(f"| Model | Sampler | {' | '.join(OUTCOMES)} | Largest gap, unflagged |\n{'| --- ' * 6}|")
+    print(f"| Model | Sampler | {' | '.join(OUTCOMES)} |\n{'| --- ' * 5}|")
     for name, (text, data) in (models(options.cases) if options.cases else built_in()).items():
         if options.k in name:
             model = bp.Model(text)
-            exact = model.exact(data)
-            ours = lambda seed, model=model, data=data: model.fit(data, seed=seed)  # noqa: E731
-            for side, sample in (("bayes_pp", ours), ("PyMC", peer_sampler(model.to_pymc(data)))):
-                checks = [bp.check(sample(seed), exact) for seed in range(options.seeds)]
-                counts = " | ".join(str(list(map(outcome, checks)).count(each)) for each in OUTCOMES)
-                gaps = [abs(check.worst.gap) for check in checks if not check.problems]
-                print(f"| {name} | {side} | {counts} | {f'{max(gaps):.1f}' if gaps else ''} |", flush=True)
+            exact, sides = model.exact(data), {"bayes_pp": partial(model.fit, data)}
+            if not options.no_peer:
+                sides["PyMC"] = peer_sampler(model.to_pymc(data))
+            for side, sample in sides.items():
+                counts = Counter(outcome(bp.check(sample(seed=seed), exact)) for seed in range(options.seeds))
+                print(f"| {name} | {side} | {' | '.join(str(counts[each]) for each in OUTCOMES)} |", flush=True)
 
 
 if __name__ == "__main__":
