@@ -1,10 +1,11 @@
 """What is known of a value without computing it: its range, and the logarithms that this makes safe."""
 
 from collections.abc import Mapping
+from functools import cache, reduce
 
 import numpy as np
 
-from bayes_pp.graph.nodes import Node, apply, inv_logit, where
+from bayes_pp.graph.nodes import Node, apply, inv_logit, less, number, where
 from bayes_pp.graph.operations import ELEMENTWISE, TESTS
 from bayes_pp.graph.rewriting import walk
 
@@ -18,15 +19,22 @@ MOVES = ("reshape", "broadcast", "transpose", "take", "concatenate")
 _RISING = ("exp", "expm1", "tanh", "floor", "inv_logit", "softplus")
 _RISING_FROM = {"log": 0.0, "sqrt": 0.0, "log1p": -1.0}
 _FIXED = {"sin": (-1.0, 1.0), "cos": (-1.0, 1.0), "erfc": (0.0, 2.0), "log_softmax": (-np.inf, 0.0)}
+_PRODUCTS = ("multiply", "divide")
+_STEPS = (*TESTS, "minimum", "maximum", "floor")
 
 
 def extent(root: Node, known: Known) -> Range:
     """Bounds on every element that is a number, given those on the unknowns. They need not be tight."""
-    ranges: dict[Node, Range] = {}
+    return _extent(root, known, {})
+
+
+def _extent(root: Node, known: Known, ranges: dict[Node, Range]) -> Range:
     with np.errstate(all="ignore"):
-        for node in walk([root]):
+        for node in walk([root], ranges.__contains__):
+            if node in ranges:
+                continue
             if node.value is not None:
-                low, high = np.fmin.reduce(node.value, axis=None), np.fmax.reduce(node.value, axis=None)
+                low, high = (end.reduce(node.value, axis=None, initial=np.nan) for end in (np.fmin, np.fmax))
             elif node.op == "unknown":
                 low, high = known.get(node.detail, ANYTHING)
             else:
@@ -126,44 +134,89 @@ def power(x: Node, exponent: float) -> Node:
     return _inside(x, [power(part, exponent) for part in _moved(x)]) if x.op in MOVES else x**exponent
 
 
-def safe_log(x: Node, known: Known) -> Node:
+def safe_log(root: Node, known: Known) -> Node:
     """The logarithm, taken factor by factor, so that a product's underflow is no loss."""
-    if x.is_constant or not x.args:
+    ranges: dict[Node, Range] = {}
+
+    def signed(x: Node) -> bool:
+        return _extent(x, known, ranges)[0] < 0
+
+    def of_product(x: Node) -> Node:
+        logs, rest, gates = number(0), number(1), []
+        for op, factor in _chain(x, _PRODUCTS):
+            if signed(factor):
+                rest = apply(op, rest, factor)
+            else:
+                logs = logs + log(factor) if op == "multiply" else logs - log(factor)
+                gates += _gates(factor) if op == "multiply" else []
+        if rest.is_number(1):
+            return logs
+        # Factors that may be negative stay together; where a gate makes the product zero, their sign is no matter.
+        together = apply("log", rest) if rest.op in _PRODUCTS else log(rest)
+        return logs + reduce(lambda inner, gate: where(gate, inner, 0), gates, together)
+
+    @cache
+    def log(x: Node) -> Node:
+        if x.is_constant or not x.args:
+            return apply("log", x)
+        first, last = x.args[0], x.args[-1]
+        match x.op:
+            case "exp":
+                return first
+            case "inv_logit":
+                return -apply("softplus", -first)
+            case "sqrt":
+                return 0.5 * log(first)
+            case "multiply" | "divide":
+                return of_product(x)
+            case "power" if not signed(first):
+                if last.is_constant and last.array.all():
+                    return last * log(first)
+                return where(apply("equal", last, 0), 0, last * log(first))
+            case "subtract" if first.is_number(1):
+                rest = complement(last)
+                return apply("log1p", -last) if rest.op == "subtract" and rest.args[-1] is last else log(rest)
+            case "add":
+                terms = [term for _, term in _chain(x, ("add",))]
+                if sum(map(_is_exponential, terms)) > 1 and not any(map(signed, terms)):
+                    return reduce(_log_add, map(log, terms))
+            case "where":
+                return where(first, log(x.args[1]), log(last))
+            case op if op in MOVES:
+                return _inside(x, [log(part) for part in _moved(x)])
         return apply("log", x)
-    first, last = x.args[0], x.args[-1]
 
-    def signed(node: Node) -> bool:
-        return extent(node, known)[0] < 0
+    return log(root)
 
-    match x.op:
-        case "exp":
-            return first
-        case "inv_logit":
-            return -apply("softplus", -first)
-        case "sqrt":
-            return 0.5 * safe_log(first, known)
-        case "multiply" | "divide" if not (signed(first) and signed(last)):
-            left, right = safe_log(first, known), safe_log(last, known)
-            return left + right if x.op == "multiply" else left - right
-        case "power" if not signed(first):
-            if last.is_constant and last.array.all():
-                return last * safe_log(first, known)
-            return where(apply("equal", last, 0), 0, last * safe_log(first, known))
-        case "subtract" if first.is_number(1):
-            rest = complement(last)
-            plain = rest.op == "subtract" and rest.args[-1] is last
-            return apply("log1p", -last) if plain else safe_log(rest, known)
-        case "add" if not signed(first) and not signed(last) and _is_exponential(first) and _is_exponential(last):
-            left, right = safe_log(first, known), safe_log(last, known)
-            return apply("maximum", left, right) + apply("softplus", -apply("abs", left - right))
-        case "where":
-            return where(first, safe_log(x.args[1], known), safe_log(last, known))
-        case op if op in MOVES:
-            return _inside(x, [safe_log(part, known) for part in _moved(x)])
-    return apply("log", x)
+
+def _chain(x: Node, ops: tuple[str, ...]) -> list[tuple[str, Node]]:
+    """The operands of a run such as a * b / c, each with the operation that brings it in."""
+    later = []
+    while x.op in ops and not x.is_constant:
+        later.append((x.op, x.args[1]))
+        x = x.args[0]
+    return [(ops[0], x), *reversed(later)]
+
+
+def _leaves(x: Node, ops: tuple[str, ...]) -> list[Node]:
+    return [node for node in walk([x], lambda node: node.op not in ops) if node.is_constant or node.op not in ops]
+
+
+def _gates(x: Node) -> list[Node]:
+    """The factors that may be zero in whole rows or regions, such as `t > start`."""
+
+    def shuts(factor: Node) -> bool:
+        if factor.is_constant:
+            return not factor.array.all()
+        return factor.op != "exp" and any(node.op in _STEPS for node in walk([factor]))
+
+    return list(filter(shuts, _leaves(x, _PRODUCTS)))
+
+
+def _log_add(left: Node, right: Node) -> Node:
+    top = apply("maximum", left, right)
+    return top + where(less(-np.inf, top), apply("softplus", -apply("abs", left - right)), 0)
 
 
 def _is_exponential(x: Node) -> bool:
-    if x.is_constant:
-        return False
-    return x.op == "exp" or (x.op in ("multiply", "divide", "add") and any(map(_is_exponential, x.args)))
+    return any(leaf.op == "exp" and not leaf.is_constant for leaf in _leaves(x, (*_PRODUCTS, "add")))
