@@ -74,8 +74,14 @@ def _beta_by_shape(y: Expr, a: Expr, b: Expr, x: Expr, first: bool) -> Expr:
     return switch(lower, slope, neg(slope))
 
 
+def _flat_at_zero(x: Expr, slope: Expr) -> Expr:
+    """A root is infinitely steep at zero. But what is exactly zero mostly stays so, like `rate * dose` at no dose."""
+    return switch(apply("eq", x, 0), 0, slope)
+
+
 def _power_slope(y: Expr, x: Expr, power: Expr) -> Expr:
-    return apply("chain", power, apply("pow", x, sub(power, 1)))
+    slope = apply("chain", power, apply("pow", x, sub(power, 1)))
+    return switch(apply("lt", power, 1), _flat_at_zero(x, slope), slope)
 
 
 # The derivative by each argument, given the result `y` and the arguments.
@@ -89,7 +95,7 @@ _SLOPES: dict[str, tuple[Callable[..., Expr], ...]] = {
     "log": (lambda y, x: div(1, x),),
     "log1p": (lambda y, x: div(1, add(1, x)),),
     "log1mexp": (lambda y, x: div(-1, apply("expm1", apply("abs", x))),),
-    "sqrt": (lambda y, x: div(0.5, y),),
+    "sqrt": (lambda y, x: _flat_at_zero(x, div(0.5, y)),),
     "softplus": (lambda y, x: apply("sigmoid", x),),
     "sigmoid": (lambda y, x: mul(y, apply("sigmoid", neg(x))),),
     "sin": (lambda y, x: apply("cos", x),),
@@ -139,7 +145,9 @@ def _pull_back(y: Expr, position: int, cotangent: Expr) -> Expr:
         case "reduce" if y.attr[0] == "add":
             return cotangent
         case "reduce" if y.attr[0] == "maximum":
-            return switch(apply("eq", y, y.args[0]), cotangent, 0)
+            # Ties share it: they may be one value, as in max(a[group]).
+            tied = apply("eq", y, y.args[0])
+            return switch(tied, div(cotangent, reduce_along("add", tied, y.attr[1])), 0)
         case "reduce":
             # `tensor.product_of` keeps zeros out of these factors.
             return apply("chain", cotangent, div(y, y.args[0]))

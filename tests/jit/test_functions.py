@@ -136,6 +136,16 @@ def test_derivatives_match_pytensor(graph_of, rng, name):
     graph.check_gradient(value, rng.uniform(0.05, 0.95, 22))
 
 
+@pytest.mark.parametrize("rows", [2, 300])
+@pytest.mark.parametrize("power", [0.3, 1.0, 2.5])
+def test_roots_of_a_row_that_is_always_zero(graph_of, rows, power):
+    graph = graph_of(2)
+    x = graph.point[0] * graph.data(np.resize([0.0, 2.0], rows))
+    value = 2 * (x ** graph.point[1] + pt.sqrt(x) + x**0.25).mean()
+    by_rate = 2 * (power * 4 ** (power - 1) + 0.5 * 4**-0.5 + 0.25 * 4**-0.75)
+    np.testing.assert_allclose(graph.gradient(value)([2.0, power])[1], [by_rate, 4**power * np.log(4)])
+
+
 @pytest.mark.parametrize("shape", [0.01, 0.7, 3.0, 40.0, 900.0])
 def test_incomplete_functions_by_their_shapes(graph_of, shape):
     """Against mpmath's derivatives, from far in one tail to far in the other."""

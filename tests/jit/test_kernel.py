@@ -72,13 +72,13 @@ def test_any_op_may_work_on_data(graph_of, rng):
 
 def test_entry_reports_what_is_not_finite(graph_of):
     graph = graph_of(5)
-    bound = graph.gradient(pt.sqrt(graph.point[4]) + graph.point[0])
+    bound = graph.gradient(pt.arccosh(graph.point[4]) + graph.point[0])
     entry = bound.entry()
     assert entry.user_data != bound.entry().user_data
     del bound
     gc.collect()
-    np.testing.assert_equal(call(entry, [1, 0, 0, 0, 4]), (0, 3, [1, 0, 0, 0, 0.25]))
-    assert [call(entry, x)[0] for x in ([1, 0, 0, 0, 0], [np.inf, 0, 0, 0, 4], [1, 2])] == [3, 4, -1]
+    np.testing.assert_equal(call(entry, [1, 0, 0, 0, 3]), (0, 1 + math.acosh(3), [1, 0, 0, 0, 1 / math.sqrt(8)]))
+    assert [call(entry, x)[0] for x in ([1, 0, 0, 0, 1], [np.inf, 0, 0, 0, 4], [1, 2])] == [3, 4, -1]
 
 
 def test_binding_copies_and_results_are_never_reused(graph_of):

@@ -183,6 +183,13 @@ def test_the_gradient_of_a_product_with_zeros(graph_of, zeros):
     np.testing.assert_array_equal(graph.gradient(graph.point.prod())(at)[1], expected)
 
 
+@pytest.mark.parametrize("rows", [3, 300])
+def test_ties_share_the_slope_of_a_maximum(graph_of, rows):
+    graph = graph_of(1)
+    x = graph.point[0] * graph.data(np.resize([2.0, 2.0, -1.0], (2, rows)))
+    assert graph.gradient(x.max(1).sum() + 10 * x.min())([1.5])[1] == pytest.approx(2 * 2 - 10)
+
+
 @pytest.mark.parametrize("order", [2, 9])
 def test_a_matrix_that_is_not_definite_has_no_factor(graph_of, order):
     graph = graph_of(order)
