@@ -1,6 +1,6 @@
 """Statements to a checked program: everything that can be found wrong without data."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from bayes_pp import limits
@@ -22,8 +22,6 @@ def read_program(text: str) -> Program:
     statements = tuple(s if s.kind == "derived" else replace(s, right=distribution(s.right, s.kind)) for s in written)
     definitions = _in_order(_by_name([s for s in statements if s.kind != "observe"], "defined"))
     observations = _by_name([s for s in statements if s.kind == "observe"], "observed")
-    if not any(statement.kind == "unknown" for statement in statements):
-        raise ModelError("the model has no unknown", fix="Give one a prior, such as: theta ~ Normal(0, sd=1)")
 
     random: set[str] = set()
     depths: dict[str, int] = {}
@@ -34,8 +32,10 @@ def read_program(text: str) -> Program:
             depths[name] = _depth(statement.right, depths)
     for statement in statements:
         _depth(statement.right, depths)
-        _check_calls(statement.right)
+        _check_calls(statement.right, definitions)
         _check_roles(statement, definitions, random)
+    if not any(statement.kind == "unknown" for statement in statements):
+        raise ModelError("the model has no unknown", fix="Give one a prior, such as: theta ~ Normal(0, sd=1)")
 
     used = [n for s in statements for n in (s.name, *(use.name for use in s.uses()))]
     data_names = dict.fromkeys(n for n in used if n not in definitions or definitions[n].kind == "impute")
@@ -45,7 +45,7 @@ def read_program(text: str) -> Program:
 def read_question(text: str) -> Expression:
     expression: Expression = parse(text.strip() if isinstance(text, str) else text, "question")
     _depth(expression, {})
-    _check_calls(expression)
+    _check_calls(expression, ())
     return expression
 
 
@@ -95,11 +95,11 @@ def _depth(expression: Expression, derived: Mapping[str, int]) -> int:
     return deepest
 
 
-def _check_calls(expression: Expression) -> None:
+def _check_calls(expression: Expression, defined: Collection[str]) -> None:
     for call in expression.walk():
         if isinstance(call, Call):
             if call.function not in FUNCTIONS:
-                raise unknown_function(call, list(FUNCTIONS))
+                raise unknown_function(call, list(FUNCTIONS), defined)
             FUNCTIONS[call.function].arguments(call)
 
 

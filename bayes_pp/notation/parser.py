@@ -28,24 +28,24 @@ from bayes_pp.model.program import (
     Text,
     Unary,
 )
+from bayes_pp.notation import advice
 
 _FROM_FILE = "To read a file, use Model.from_file(path)."
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_CHARACTER_FIXES = {
-    ".": "A column whose name has a dot, a space or a sign goes in backticks: `Sepal.Length`.",
-    '"': "Close the label with a second quote on the same line.",
-    "'": "Close the label with a second quote on the same line.",
-    "`": "Close the name with a second backtick on the same line.",
-    ";": "Put each statement on a line of its own, with no semicolon.",
-    "%": "Write a percentage as a fraction, and a remainder as a - b * floor(a / b).",
-    "&": "Write `and`.",
-    "!": "Write `not`, or `!=` for a comparison.",
-    "−": "Write the minus sign as -.",
-    "×": "Write a product with *.",
-    "∼": "Write the tilde as ~.",
-    "“": 'Write a label in straight quotes: "label".',
+# What arrives with text pasted from a book, a web page or a word processor.
+_TYPESET = {
+    **dict.fromkeys("−–‐‑", "-"),
+    **dict.fromkeys("∼˜～", "~"),
+    **dict.fromkeys("×·⋅∗", "*"),
+    **dict.fromkeys("\ufeff\u200b\u2060", ""),
+    **dict(zip("÷≤≥≠∞", ("/", "<=", ">=", "!=", "inf"), strict=True)),
 }
-_LINE_FORMS = "A line is `name ~ Family(...)`, `observe name ~ Family(...)` or `name = expression`."
+_PIECES = re.compile(
+    r"""\#.* | `.*?` | "(?:\\.|[^"\\])*"? | '(?:\\.|[^'\\])*'?  # kept as they are
+    | [·⋅]\d  # may be a decimal point, as in 0·05
+    | [“„]([^“”„"]*)[”“] | ‘([^‘"]*?)’(?!\w) | [^\x00-\x7f]""",
+    re.VERBOSE,
+)
 
 
 class _Unclosed(Exception):
@@ -177,37 +177,22 @@ def _reach(first: Span, last: Span) -> Span:
     return Span(first.line, first.column, end - first.column, first.source)
 
 
+def _plain(line: str) -> str:
+    """With typeset signs and quotes as a keyboard has them. Labels, quoted names and comments keep their own."""
+
+    def typed(piece: re.Match[str]) -> str:
+        return f'"{piece[piece.lastindex]}"' if piece.lastindex else _TYPESET.get(piece[0], piece[0])
+
+    return line if line.isascii() else _PIECES.sub(typed, line)
+
+
 def _unexpected(error: UnexpectedToken, span: Span) -> ModelError:
-    token, line = error.token, span.source
+    # `expected` also holds what may follow such a token elsewhere.
+    token, line, expected = error.token, span.source, error.accepts or error.expected
     if token.type in ("$END", "_NEWLINE"):
         end = Span(span.line, len(line.partition("#")[0].rstrip()) + 1, 1, line)
-        fix = (
-            _LINE_FORMS
-            if "TILDE" in error.expected
-            else "To continue on the next line, put the expression in brackets."
-        )
-        return ModelError("the line ends too soon", end, fix)
-    if re.match(r"\s*for\b", line):
-        fix = "There are no loops: a line applies to every row, and `a[group] ~ ...` to every label."
-    elif token == "if":
-        fix = "Write where(condition, then, otherwise)."
-    elif re.match(r"\s*observe\s[^~]*$", line[: span.column - 1]) and "TILDE" in error.expected:
-        fix = "What is observed is one name. Define it on a line of its own, such as log_y = log(y) or later = y[1:]."
-    elif link := re.match(r"\s*(log|logit|probit)\((\w+)\)\s*(=|<-)", line):
-        fix = f"Put the inverse on the right: {link[2]} = {'exp' if link[1] == 'log' else f'inv_{link[1]}'}(...)."
-    elif "TILDE" in error.expected and "~" not in line[: span.column - 1]:
-        fix = "Write = in place of <-." if line[span.column - 1 :].startswith("<-") else _LINE_FORMS
-    elif token == "|":
-        fix = "Write `or`. Conditions are not written: a line depends on the names it uses."
-    elif token == "=":
-        fix = "Write == to compare."
-    elif token.type in ("NAME", "NUMBER", "LPAR") and "TIMES" in error.expected:
-        fix = "An operator or a comma is missing before it. A product needs *, and a name with spaces needs backticks."
-    elif "NAME" in error.expected:
-        fix = "A name or a value belongs here. A column named like a keyword goes in backticks."
-    else:
-        fix = "Check the brackets and commas before it."
-    return ModelError(f"did not expect {token} here", span, fix)
+        return ModelError("the line ends too soon", end, advice.for_end(expected))
+    return ModelError(f"did not expect {token} here", span, advice.for_token(line, span.column, token, expected))
 
 
 def _first_unclosed(text: str) -> _Unclosed | None:
@@ -228,7 +213,7 @@ def parse(text: str, start: str) -> Any:
         raise ModelError(f"this is a file's path, not a {start}", fix=_FROM_FILE)
     if len(text) > limits.MODEL_CHARACTERS:
         raise ModelError(f"the text has {len(text):,} characters; the limit is {limits.MODEL_CHARACTERS:,}")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = "\n".join(map(_plain, text.splitlines()))
     builder = _Builder(text)
     try:
         return builder.transform(_parser().parse(text, start=start))
@@ -237,8 +222,9 @@ def parse(text: str, start: str) -> Any:
     except _Unclosed as error:
         raise error.explained(builder) from None
     except UnexpectedCharacters as error:
-        fix = _CHARACTER_FIXES.get(error.char, "Put a column's name in backticks and a label in quotes.")
-        raise ModelError(f"cannot read the character {error.char}", builder.span(error, 1), fix) from None
+        span = builder.span(error, 1)
+        fix = advice.for_character(span.source, span.column)
+        raise ModelError(f"cannot read the character {error.char}", span, fix) from None
     except UnexpectedToken as error:
         # A bracket left open makes the next line look wrong.
         if (unclosed := _first_unclosed(text)) and (unclosed.bracket.line or 0) < (error.token.line or 0):

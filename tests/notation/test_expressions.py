@@ -90,6 +90,10 @@ OTHERS = {
     "[x, 1]": np.c_[x, np.ones(4)],
     "X * x": X * x[:, None],
     "X * [2, 3]": X * [2, 3],
+    "−2 × x – 6 ÷ 3·p": -2 * x - 2 * p,
+    "[1 ≤ 1, 1 ≥ 2, 1 ≠ 1, 1 < ∞]": [1, 0, 0, 1],
+    "(site == “s”) + 2 * (site == ‘n’)": [2, 1, 2, 1],
+    '{"18–25": 1, "18-25": 2, "men’s": 4}[“18–25”] + {"men’s": 4}[‘men’s’]': 5,
 }
 
 
@@ -110,6 +114,13 @@ def test_a_function_of_unknowns_is_the_same(call):
 def test_names_of_functions_and_of_python_are_ordinary_names():
     bound = bp.Model("θ ~ Normal(lambda, sd=sd)\r\nlambda = mean + mean(x)")._bind({"sd": 2, "mean": 1, "x": [2, 4]})
     assert [node.array for node in bound.unknowns["θ"].law.parameters] == [4, 2]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\v", "\u2028"])
+def test_pasted_text(end):
+    lines = ["\ufeffx̄ ∼\u200b Normal(0,\tsd=`a–b`)  # Ann's prior", "observe\u00a0y ~ Normal(x̄, sd=1)", ""]
+    posterior = bp.Model(end.join(lines)).exact({"y": 5, "a–b": 2}).posterior
+    assert posterior["x̄"].mean() == pytest.approx(4)
 
 
 def test_a_long_sum_is_not_deep():
