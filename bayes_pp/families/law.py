@@ -123,11 +123,10 @@ class Law:
     def _mix(self, terms: list[Node]) -> Node:
         log_weights, weighted = g.log(self.parameters[0]), []
         for k, (component, term) in enumerate(zip(self.components, terms, strict=True)):
-            weight = g.take(log_weights, k, -1)
-            # Truncation may leave a component no mass, and so no density.
-            weighted.append(
-                g.where(g.less(-np.inf, weight), weight + term, -np.inf) if component.truncated else weight + term
-            )
+            part = g.take(log_weights, k, -1) + term
+            # NaN must not spread: truncation may leave a component no mass, and a formula may be undefined in places.
+            unsure = component.truncated or component.family.name == "Density"
+            weighted.append(g.where(g.less(-np.inf, part), part, -np.inf) if unsure else part)
         return g.along("logsumexp", g.stack(weighted, 0), 0)
 
     def _call(self, op: str, value: Node) -> Node:

@@ -158,7 +158,7 @@ def safe_log(root: Node, known: Known) -> Node:
     @cache
     def log(x: Node) -> Node:
         if x.is_constant or not x.args:
-            return apply("log", x)
+            return number(-np.inf) if x.is_number(0) else apply("log", x)
         first, last = x.args[0], x.args[-1]
         match x.op:
             case "exp":

@@ -288,6 +288,13 @@ def test_truncation(written):
     assert cdf_gap(drawn, lambda x: (reference.cdf(x) - below) / mass) < CDF_GAP
 
 
+@pytest.mark.parametrize("formula", ["sqrt(1 - y^2)", "where(abs(y) < 1, sqrt(1 - y^2), 0)"])
+def test_a_formula_with_no_density_in_places_leaves_the_other_components(formula):
+    model, xs = bound(f"Mixture([0.3, 0.7], [Density({formula}), Normal(-2, sd=1)])"), np.array([-3, 0.5, 2])
+    for (found,) in both([model.log_prior()], (), xs):
+        assert np.exp(found) == pytest.approx(0.3 * stats.semicircular.pdf(xs) + 0.7 * stats.norm.pdf(xs, -2))
+
+
 def cdf_gap(drawn, cdf):
     at = np.quantile(drawn, np.linspace(0.01, 0.99, 25), method="lower")
     return np.abs((drawn[:, None] <= at).mean(axis=0) - cdf(at)).max()
