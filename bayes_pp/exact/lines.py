@@ -109,8 +109,9 @@ class Lines:
             raise Unsure(f"the density is infinite, or cannot be computed, for a range of {name}")
         edges = self.panels.points[self.panels.ends, [[0], [-1]]]
         level = np.zeros(edges.shape, dtype=bool)
-        if self.axis.is_line and (cut := np.flatnonzero((np.abs(edges) < 1e9).any(axis=0))).size:
-            # Overflow ends a plateau long before its slope against the stretched line could show that it is one.
+        stretch = self.panels.stretch
+        if stretch and (cut := np.flatnonzero((np.abs(edges) < 1e9).any(axis=0) | (np.abs(stretch[0]) > 1e9))).size:
+            # The stretched line's slope hides a plateau that overflow ends, or whose far end was taken for the peak.
             logs = self._raw(cut, np.vstack([edges[:, cut], 0.7 * edges[:, cut]]).T)
             level[:, cut] = (np.abs(logs[:, :2] - logs[:, 2:]) < 1e-6).T & (np.abs(edges[:, cut]) > 9)
         for side, line in np.argwhere(np.isinf(self.panels.tails) | level):
