@@ -17,6 +17,8 @@ PICTURES = ("png", "svg", "pdf")
 
 
 def data_of(options: Namespace, wanted: Sequence[str]) -> Data:
+    if options.data and options.data.partition("=")[0] in wanted and not os.path.exists(options.data):
+        raise SettingError(f"there is no file {options.data}", fix="To give a value, write --set NAME=VALUE.")
     values: dict[str, Any] = {}
     for setting in options.set:
         name, equals, text = (part.strip() for part in setting.partition("="))

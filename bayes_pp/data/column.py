@@ -124,7 +124,8 @@ class Column:
     def _labels(self) -> Labels:
         if self.texts is None:
             distinct, codes = factorize(self.values)
-            return Labels(_read_only(codes), tuple(map(label_text, distinct.tolist())), declared=False)
+            merged, texts = encode(list(map(label_text, distinct.tolist())))
+            return Labels(_look_up(merged, codes, -1), texts, declared=False)
         words = [word if word.isascii() else label_text(word) for word in self._words]
         names = dict.fromkeys(self.levels or ())
         names |= dict.fromkeys(natural_order({word for word in words if word not in names}))

@@ -57,6 +57,8 @@ def _sniff(text: str, file: str, wanted: Sequence[str]) -> str:
     # Titles mislead the sniffer, so its sample starts where the table seems to, whatever the delimiter.
     rows = [re.split(r"[,;\t|]", line.replace('"', "")) for line in lines]
     start, found = find_header(rows, wanted)
+    if not found and _is_spaced(lines, wanted):
+        return " "
     if not found:
         start = max(start, next((index - 1 for index, row in enumerate(rows) if has_number(row)), 0))
     sample = [line for line in lines[start:] if line.strip()][:_SNIFFED_LINES]
@@ -74,3 +76,12 @@ def _sniff(text: str, file: str, wanted: Sequence[str]) -> str:
                 f"{file} does not read as a table from line {start + 1} on.",
                 fix="Separate cells with commas, semicolons or tabs, and close every quote.",
             ) from None
+
+
+def _is_spaced(lines: Sequence[str], wanted: Sequence[str]) -> bool:
+    """Whether spaces alone make it a table, with a wanted name in its header."""
+    rows = [re.findall(r'"[^"]*"|[^ ]+', line) for line in lines if line.strip()]
+    start, found = find_header([[cell.strip('"') for cell in row] for row in rows], wanted)
+    table = rows[start:]
+    has_others = any(re.search(r"[,;\t|]", cell) for row in table for cell in row if cell[0] != '"')
+    return bool(found) and len(table) > 1 and len(table[0]) == len(table[1]) and not has_others

@@ -32,7 +32,10 @@ def label_text(value: Any) -> str:
         return f"{value.to_integral_value():f}"
     if isinstance(value, float | np.floating | Decimal):
         number = float(value)
-        return str(int(number)) if number.is_integer() and abs(number) < 1e21 else repr(number)
+        if number.is_integer():
+            return str(int(number)) if abs(number) < 1e21 else repr(number)
+        # The 0.1 of a float32 column is 0.10000000149 once it is widened.
+        return repr(short if as_float32(short := float(f"{number:.6g}")) == number else number)
     if isinstance(value, np.datetime64):
         return label_text(value.astype("datetime64[us]").item())
     if isinstance(value, datetime.datetime):
@@ -40,6 +43,10 @@ def label_text(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return str(value)
+
+
+def as_float32(number: float) -> float:
+    return float(np.float32(number)) if abs(number) < 1e38 else number
 
 
 def number_in(text: str) -> float | None:

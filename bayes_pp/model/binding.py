@@ -21,7 +21,7 @@ from bayes_pp.model.blame import require_finite
 from bayes_pp.model.bound import BoundModel, Factor, Variable
 from bayes_pp.model.expressions import WHOLE, Context, Expressions, Group
 from bayes_pp.model.laws import SERIES, LawBinder, Placed, event_ndim
-from bayes_pp.model.program import Call, Expression, ListOf, Name, Program, Statement
+from bayes_pp.model.program import Call, Expression, Index, ListOf, Name, Program, Statement
 from bayes_pp.model.states import probe, states_of
 from bayes_pp.model.values import Dim, Dims, Value, fault, shape_of
 
@@ -59,7 +59,7 @@ class Binder(Expressions):
         self.unknowns: dict[str, Variable] = {}
         self.imputed: dict[str, Variable] = {}
         self.groups: dict[str, Group] = {}
-        self.summaries: WeakKeyDictionary[Call, Any] = WeakKeyDictionary()
+        self.summaries: WeakKeyDictionary[Call | Index, Any] = WeakKeyDictionary()
         self.row_columns: set[str] = set()
         self.notes = list(data.notes)
         self._values: dict[tuple[str, Group | None, bool], Value] = {}
@@ -122,9 +122,14 @@ class Binder(Expressions):
             self._values[key] = value
         return self._values[key]
 
-    def kept(self, call: Call, compute: Callable[[], Any]) -> Any:
+    def kept(self, call: Call | Index, compute: Callable[[], Any]) -> Any:
         if call not in self.summaries:
             self.summaries[call] = compute()
+            if isinstance(call, Call) and call.function == "len":
+                counted = self.value(call.operands[0]).node
+                if counted.is_constant and np.isnan(counted.array).any():
+                    names = ", ".join(dict.fromkeys(name.name for name in call.names()))
+                    self.notes.append(f"len counts the rows in which {names} is missing, while sum and mean skip them.")
         return self.summaries[call]
 
     def possible(self, node: Node, span: Span) -> Array:

@@ -72,6 +72,8 @@ def refuse(node: Node, bad: Array, rule: str, span: Span, fix: str | None = None
     numbers = node.array.flat[ids]
     source = cell(node, int(ids[np.argmax(~np.isfinite(numbers))]))
     shown = ", ".join(f"{number:.12g}" for number in numbers[:8]) + (", ..." if width > 8 else "")
+    if "whole" in rule and not core and numbers[0] % 1 and shown.isdigit():
+        shown, fix = repr(float(numbers[0])), fix or "To round x, write floor(x + 0.5)."
     if core:
         shown = f"[{shown}]" + (f" (sum {numbers.sum():.8g})" if core == 1 and "sum" in rule else "")
     if source and not core and (not node.args or "is missing" in source):
@@ -82,8 +84,12 @@ def refuse(node: Node, bad: Array, rule: str, span: Span, fix: str | None = None
 def require_finite(roots: Iterable[Node], what: str, span: Span, bounds: Iterable[Node] = ()) -> None:
     """No gap or infinity may enter a density; only `bounds`, and a number that `where` picks, may be infinite."""
     nodes = walk(roots)
-    allowed = {*bounds, *(arg for node in nodes if node.op == "where" for arg in node.args if arg.op == "number")}
+    choices = [arg for node in nodes if node.op == "where" for arg in node.args]
+    allowed = {*bounds, *(arg for arg in choices if arg.op == "number" or (arg.op == "log" and not arg.from_data))}
     for node in nodes:
+        if node.op == "divide" and not choices and (below := node.args[1]).is_constant and not below.array.any():
+            fix = "A column that never varies has an sd of 0." if below.op == "sqrt" else None
+            raise fault(below)(f"{what} divides by zero", span, fix)
         if node.is_constant and (bad := np.isnan(node.array) if node in allowed else ~np.isfinite(node.array)).any():
             gap = missing(node)[bad].flat[0]
             fix = "Drop the row, or model the column with `impute name ~ Family(...)`." if gap else None

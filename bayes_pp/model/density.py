@@ -73,8 +73,8 @@ class _Integrals:
             return _Batch(members, axis, panels.refined(1e-10, max(200, 20_000 // len(members))))
 
 
-def normalised(formula: Node, lower: Node | None, upper: Node | None, span: Span) -> Node:
-    """The logarithm of the formula, less that of its integral."""
+def normalised(formula: Node, lower: Node | None, upper: Node | None, span: Span) -> tuple[Node, list[Node | None]]:
+    """The logarithm of the formula, less that of its integral; and its bounds."""
     if any(node.unknowns and node.op != "unknown" and node.op not in ELEMENTWISE for node in g.walk([formula])):
         raise ModelError("a Density is a formula in one number at a time", span)
     if any(end is not None and not end.is_constant for end in (lower, upper)):
@@ -85,14 +85,27 @@ def normalised(formula: Node, lower: Node | None, upper: Node | None, span: Span
     log_formula = safe_log(formula, known)
     integrals, plain = _Integrals(log_formula, lower, upper), _Integrals(formula, lower, upper)
     log_areas = np.full(len(integrals.table), np.nan)
+    from_data = any(node is not None and node.from_data for node in (formula, lower, upper))
+    constant, ends = g.data if from_data else g.number, [lower, upper]
     for batch in integrals.batches():
         if extent(formula, known)[0] < 0 or not batch.panels.total.all():
             _require_no_negative(plain, integrals, batch, span)
         _require_area(batch, span)
         log_areas[batch.members] = batch.panels.log_total
-    log_area = log_areas[integrals.which].reshape(integrals.shape)
-    from_data = any(node is not None and node.from_data for node in (formula, lower, upper))
-    return log_formula - (g.data(log_area) if from_data else g.number(log_area))
+        if not integrals.shape:
+            ends = [end if at is None else constant(at) for end, at in zip(ends, _edges(integrals, batch), strict=True)]
+    return log_formula - constant(log_areas[integrals.which].reshape(integrals.shape)), ends
+
+
+def _edges(integrals: _Integrals, batch: _Batch) -> list[float | None]:
+    """On each side, a number in the formula beyond which it is zero. A sampler needs such a wall as a bound."""
+    panels, (lower, upper, *numbers) = batch.panels, integrals.table[0]
+    x = batch.axis.rows(panels.owner).x(panels.points)[panels.logs > -np.inf]
+    marks = [mark + 0.0 for number in numbers for mark in (number, -number) if lower < mark < upper]
+    return [
+        max((m for m in marks if m <= x.min()), default=None),
+        min((m for m in marks if m >= x.max()), default=None),
+    ]
 
 
 def _require_no_negative(plain: _Integrals, integrals: _Integrals, batch: _Batch, span: Span) -> None:
@@ -116,7 +129,7 @@ def _require_area(batch: _Batch, span: Span) -> None:
     if np.isinf(panels.tails).any():
         side, row = np.argwhere(np.isinf(panels.tails))[0]
         end = np.ravel(axis.upper if bool(side) == axis.rises else axis.lower)[row]
-        fix = "Bound it with lower= and upper=. For an improper prior, use Flat()."
+        fix = "Bound it with lower= and upper=. For an improper prior, use Flat(); 1/s is l ~ Flat() with s = exp(l)."
         raise ModelError(f"this Density has no finite integral: its area grows without end towards {end:g}", span, fix)
     if (panels.error > _ERROR).any():
         worst = np.argmax(panels.errors / panels.total[panels.owner])

@@ -9,6 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from bayes_pp import graph as g
+from bayes_pp.data.text import as_float32
 from bayes_pp.errors import DataError, ModelError, Span
 from bayes_pp.graph import Array, Node
 from bayes_pp.model import indexing
@@ -64,8 +65,8 @@ class Expressions(ABC):
         """`labelled` asks for a column's labels even if they are all numbers."""
 
     @abstractmethod
-    def kept(self, call: Call, compute: Callable[[], Any]) -> Any:
-        """What a call computed from whole columns at the fit."""
+    def kept(self, call: Call | Index, compute: Callable[[], Any]) -> Any:
+        """What a call or an index computed from whole columns at the fit."""
 
     @abstractmethod
     def possible(self, node: Node, span: Span) -> Array:
@@ -133,7 +134,8 @@ class Expressions(ABC):
 
     def _compare(self, operator: str, left: Expression, right: Expression, context: Context) -> Value:
         sides, span = [left, right], left.span
-        values = [self.value(side, context) for side in sides]
+        first, second = (self.value(side, context) for side in sides)
+        values = [_as_stored(first, second), _as_stored(second, first)]
         if operator in _ORDERINGS:
             numbers = [as_numbers(value, side.span) for value, side in zip(values, sides, strict=True)]
             return combine(_ORDERINGS[operator], numbers[:: -1 if ">" in operator else 1], span)
@@ -185,6 +187,13 @@ class Expressions(ABC):
         if isinstance(base, Index) and self._is_vector_by_label(base, whole):
             base, *subscripts = *base.operands, *subscripts
         value = self.value(base, whole, labelled)
+        name = base.name if isinstance(base, Name) else "this"
+        if value.dims and value.dims[0].kind == "rows" and not any(dim.by_name for dim in value.dims):
+            key = None if isinstance(subscripts[0], Slice | Text) else self.value(subscripts[0], whole)
+            # The fit decides, since new data may have any number of rows.
+            if key and self.kept(index, lambda: indexing.is_filter(key, value.dims[0], name, index.span)):
+                value = indexing.filtered(value, key, name, subscripts[0].span)
+                subscripts[0] = Slice(index.span, (None, None, None))
 
         def read(subscript: Expression, by_label: bool) -> Value | slice:
             if isinstance(subscript, Slice):
@@ -192,7 +201,6 @@ class Expressions(ABC):
                 return slice(*ends)
             return self.value(subscript, context, by_label)
 
-        name = base.name if isinstance(base, Name) else "this"
         result = indexing.index(value, name, subscripts, read, self.possible, index.span)
         return self.per_label(result, context.group, name, index.span) if context.group else result
 
@@ -202,6 +210,16 @@ class Expressions(ABC):
         dims = self.value(base, context).dims if isinstance(base, Name) else ()
         labels_only = not any(isinstance(subscript, Slice) for subscript in subscripts)
         return len(dims) > 1 and dims[0].kind == "group" and len(subscripts) == dims[0].keys and labels_only
+
+
+def _as_stored(value: Value, other: Value) -> Value:
+    """A number as the column that it is compared with holds it, which differs if that was of float32."""
+    if value.dims or not (value.node.is_constant and other.node.is_constant) or value.labels or other.labels:
+        return value
+    number = float(value.node.array)
+    if (short := as_float32(number)) == number or not (other.node.array == short).any():
+        return value
+    return Value(value.node + (short - number))
 
 
 def _matmul(left: Value, right: Value, span: Span) -> Value:

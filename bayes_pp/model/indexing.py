@@ -9,10 +9,11 @@ from bayes_pp import graph as g
 from bayes_pp.data import label_text
 from bayes_pp.errors import DataError, ModelError, Span, did_you_mean
 from bayes_pp.graph import Array, Node
-from bayes_pp.model.blame import refuse
+from bayes_pp.graph.operations import TESTS
+from bayes_pp.model.blame import refuse, require_finite
 from bayes_pp.model.labels import as_labels, as_numbers, joined, recode
 from bayes_pp.model.program import Expression, Slice, Text
-from bayes_pp.model.values import Dim, Value, gather
+from bayes_pp.model.values import Dim, Value, gather, unify
 
 type Possible = Callable[[Node, Span], Array]
 
@@ -70,6 +71,31 @@ def _slice(value: Value, axis: int, cut: slice, name: str, span: Span) -> Value:
         raise (DataError if dim.sources else ModelError)(f"this slice of {dim.describe()} is empty", span)
     sliced = replace(dim, size=len(rows), labels=dim.labels and dim.labels[cut])
     return Value(g.take(value.node, rows, axis), (*value.dims[:axis], sliced, *value.dims[axis + 1 :]), value.labels)
+
+
+def is_filter(key: Value, rows: Dim, name: str, span: Span) -> bool:
+    """Whether it is a condition that picks rows, as in `y[sex == "F"]`, and does not choose between two values."""
+    if len(key.dims) != 1 or key.dims[0].kind != "rows":
+        return False
+    source = key.node.args[0] if key.node.op == "reshape" else key.node
+    column = source.detail if source.op == "data" else None
+    if source.op not in TESTS and not (column and column.texts and {*column.labels().names} <= {"false", "true"}):
+        return False
+    if rows.size == 2 == key.dims[0].size:
+        message = f"{name} has two rows, so this condition could pick rows or choose between its two values"
+        raise DataError(message, span, "Pick rows with weights= on the observe line, or choose with where().")
+    return rows.size != 2
+
+
+def filtered(value: Value, condition: Value, name: str, span: Span) -> Value:
+    if not condition.node.is_constant:
+        raise ModelError(f"the rows of {name} can be picked only by a condition on data", span, "Use where().")
+    require_finite([condition.node], "this condition", span)
+    dim, rows = unify(value.dims[0], condition.dims[0], span), np.flatnonzero(condition.node.array)
+    if not len(rows):
+        raise DataError(f"this condition holds in no row of {name}", span)
+    picked = replace(dim, size=len(rows), labels=None)
+    return Value(g.take(value.node, g.data(rows)), (picked, *value.dims[1:]), value.labels)
 
 
 def _by_label(keys: list[Value], dim: Dim, name: str, possible: Possible, span: Span) -> Value:

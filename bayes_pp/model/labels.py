@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_pp import graph as g
 from bayes_pp.data import label_text
+from bayes_pp.data.column import encode
 from bayes_pp.errors import DataError, ModelError, Span, did_you_mean
 from bayes_pp.graph import Node
 from bayes_pp.model.blame import cell
@@ -45,9 +46,10 @@ def as_labels(value: Value, span: Span) -> Value:
         raise ModelError("a label belongs here, not a number that depends on unknowns", span)
     numbers = value.node.array
     distinct = np.unique(numbers[~np.isnan(numbers)])
+    merged, labels = encode(list(map(label_text, distinct.tolist())))
     # Adding nothing times the numbers keeps their gaps, and the way back to their cells.
-    codes = value.node * 0 + np.searchsorted(distinct, numbers)
-    return Value(codes, value.dims, tuple(label_text(number) for number in distinct.tolist()))
+    codes = value.node * 0 + np.append(merged, 0)[np.searchsorted(distinct, numbers)]
+    return Value(codes, value.dims, labels)
 
 
 def positions(labels: Sequence[str], among: Sequence[str]) -> g.Array:

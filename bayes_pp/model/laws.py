@@ -165,7 +165,8 @@ class LawBinder:
         lower, upper = (_bound(nodes.pop(side, None), end) for side, end in (("lower=", -np.inf), ("upper=", np.inf)))
         if family.name == "Density":
             _check_order(lower, upper, False, part.span)
-            return Law(family, (density.normalised(nodes["formula"], lower, upper, part.span),), (), lower, upper)
+            log_density, (lower, upper) = density.normalised(nodes["formula"], lower, upper, part.span)
+            return Law(family, (log_density,), (), lower, upper)
         for (name, node), constraint in zip(nodes.items(), spelling.constraints, strict=True):
             self._check(node, constraint, f"{family.name}'s {name}", part.arguments.get(name, part).span)
         arguments = tuple(nodes.values())

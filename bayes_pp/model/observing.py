@@ -187,11 +187,13 @@ def _check_outcomes(factor: Factor, written: str, span: Span) -> None:
             room = sign * (node.array - limit.array)
             if (bad := room <= 0 if is_open or (factor.value is None and not law.discrete) else room < 0).any():
                 shown = np.broadcast_to(limit.array, bad.shape).flat[np.argmax(bad)]
-                raise refuse(node, bad, f"{rule} must be {words[is_open]} {shown:.12g}", span)
+                fix = "Its outcomes count from 0, unless levels= lists them." if family.name == "Categorical" else None
+                raise refuse(node, bad, f"{rule} must be {words[is_open]} {shown:.12g}", span, fix)
     if "n" in law.family.parameters and law.event_ndim and factor.value is not None and law["n"].is_constant:
         bad = factor.value.array.sum(axis=-1) != law["n"].array
         if bad.any():
-            raise refuse(factor.value, bad, f"{rule} must sum to n", span, core=1)
+            fix = f"Each row's own total is sum({name}, axis=1)." if bad.ndim == 1 else None
+            raise refuse(factor.value, bad, f"{rule} must sum to n", span, fix, core=1)
 
 
 def unused(variable: Variable) -> int:

@@ -127,7 +127,7 @@ class _Predictor(Binder):
         require_finite([value.node], name, statement.span)
         return value
 
-    def kept(self, call: Call, compute: Callable[[], Any]) -> Any:
+    def kept(self, call: Call | Index, compute: Callable[[], Any]) -> Any:
         summaries = self.fitted.scope.summaries
         return summaries[call] if call in summaries else compute()
 

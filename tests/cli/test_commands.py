@@ -170,6 +170,7 @@ def test_examples_overwrite_nothing(run, tmp_path):
         ("fit groups.bpp absent.csv", "absent.csv"),
         ("fit greek.bpp text.csv", 'line 3 of text.csv) is "high"'),
         ("fit coin.bpp --set x=7", "at most 5"),
+        ("fit coin.bpp x=2", "write --set"),
         ("fit coin.bpp --set x", "NAME=VALUE"),
         ("fit coin.bpp --set X=2", "Did you mean x"),
         ("fit coin.bpp --set x=1 --set x=2", "twice"),

@@ -274,3 +274,8 @@ def test_a_long_column_whose_cells_seldom_repeat(load):
         load("\n".join([*lines, "1.2.3,1"])).find("y").numbers()
     with pytest.raises(DataError, match="totals"):
         load("\n".join([*lines, f"{np.nansum(column.numbers())},{len(cells)}"]))
+
+
+def test_spaces_may_separate_cells(load):
+    assert_is_the_sample(load('city   y  n\nOslo  1.5 3 \n"São Tomé" NA 40\n  Oslo -2.25 1200\n'))
+    assert load("mean y\n1\n2\n").names == ("mean y",)

@@ -151,3 +151,74 @@ def test_an_update_is_one_batch(bind, likelihood, line, first, more, batch):
 def test_an_update_is_refused(bind, more, message):
     with pytest.raises(bp.DataError, match=message):
         with_more(bind("a ~ Normal(0, sd=s); observe y ~ Normal(a * x, sd=1)", x=[1], y=[1], s=2), read(more))
+
+
+ARMS = {"y": [1, 2, 7, 4], "x": [3, 1, 0, 2], "arm": ["a", "b", "a", "a"], "kept": [True, False, True, True]}
+
+
+@pytest.mark.parametrize("condition", ['arm == "a"', "kept", "x > 1 or y == 7"])
+def test_a_condition_picks_rows(bind, likelihood, forecast, condition):
+    bound = bind(f"b ~ Flat(); c = {condition}; own = y[c]; observe own ~ Normal(b * x[c], sd=1)", **ARMS)
+    assert likelihood(bound, b=0.5) == pytest.approx(stats.norm.logpdf([1, 7, 4], [1.5, 0, 1]).sum())
+    new = {"x": [0, 50], "y": [0, 0], "arm": ["b", "a"], "kept": [False, True]}
+    assert forecast(bound, new, {"b": 2.0})["own"].mean(axis=0) == pytest.approx([100], abs=0.03)
+
+
+def test_a_condition_chooses_between_two_values(bind, likelihood, forecast):
+    bound = bind("b ~ Flat(); observe y ~ Normal(b * pair[x > 1], sd=1)", **ARMS, pair=[2, 5])
+    assert likelihood(bound, b=1) == pytest.approx(stats.norm.logpdf(ARMS["y"], [5, 2, 2, 5]).sum())
+    assert forecast(bound, {"x": [9, 0]}, {"b": 1.0})["y"].mean(axis=0) == pytest.approx([5, 2], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("line", "data", "message"),
+    [
+        ("v = y[x > 5]", {}, "holds in no row"),
+        ("v = y[x > b]", {}, "condition on data"),
+        ("v = y[x > 0]", {"x": [1, None, 1, 1]}, "x is missing in row 2"),
+        ("v = y[x > 0]", {"x": [1, 0, 1]}, "lengths differ"),
+        ("v = y[x > 0]", {"x": [1, 0], "y": [1, 2]}, "could pick rows or choose"),
+        ("observe y ~ Normal(b * x / sd(x), sd=1)", {"x": [2] * 4}, "divides by zero"),
+        ("k = x * 100; observe k ~ Poisson(b)", {"x": [0.07]}, r"7\.000000000000001"),
+        ("observe x ~ Categorical([b, 1 - b])", {"x": [1, 2]}, "count from 0"),
+    ],
+)
+def test_slips_in_reading_columns_are_named(bind, line, data, message):
+    with pytest.raises(bp.Error, match=message):
+        bind(f"b ~ Beta(1, 1); {line}", **ARMS | data)
+
+
+def test_a_length_that_counts_gaps_is_noted(bind):
+    text = "p ~ Beta(1, 1); k = sum(y); observe k ~ Binomial(len(y), p)"
+    assert "len counts" in bind(text, y=[1, None, 0]).notes[0]
+    assert not bind(text, y=[1, 0]).notes
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.Categorical, lambda x: x.tolist()])
+def test_float32_matches_the_decimals_that_it_prints_as(bind, likelihood, forecast, form):
+    text = "a[g] ~ Flat(); observe y ~ Normal(a[g] + (g == 0.1) + 2 * (g <= 0.3), sd=1)"
+    bound = bind(text, g=form(np.array([0.1, 0.3], np.float32)), y=[0, 0])
+    assert likelihood(bound, a=np.zeros(2)) == pytest.approx(stats.norm.logpdf([3, 2]).sum())
+    point = {"a": np.array([10.0, 20.0])}
+    assert forecast(bound, {"g": [0.3, 0.1]}, point)["y"].mean(axis=0) == pytest.approx([22, 13], abs=0.03)
+    assert with_more(bound, read({"g": [0.1], "y": [0]})).find("g").labels().names == ("0.1", "0.3")
+
+
+def test_a_density_may_be_zero_on_one_branch():
+    model = bp.Model("p ~ Density(where(p < 0.5, 0, 1), lower=0, upper=1)\nobserve w ~ Binomial(9, p)")
+    whole = stats.beta(7, 4)
+    assert model.exact({"w": 6}).posterior["p"].cdf(0.7) == pytest.approx(1 - whole.sf(0.7) / whole.sf(0.5), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "ends"),
+    [
+        ("where(p < 0.5, 0, 1), lower=0, upper=1", (0.5, 1)),
+        ("(p > 0.2) * (p < 0.6)", (0.2, 0.6)),
+        ("max(0, 1 - abs(p))", (-1, 1)),
+        ("(p < 0.2) + (p > 0.6), lower=0, upper=1", (0, 1)),
+        ("exp(-1e6 * (p - 3)^2)", (-np.inf, np.inf)),
+    ],
+)
+def test_a_density_is_bounded_where_it_ends(formula, ends):
+    assert bp.Model(f"p ~ Density({formula})").exact().prior["p"].support() == ends
