@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_pp.data import read
-from bayes_pp.errors import NoExactAnswerError, require_probability
+from bayes_pp.errors import ImproperPosteriorError, NoExactAnswerError, require_probability
 from bayes_pp.exact.inference import Inference, Marginals, general_derivation
 from bayes_pp.exact.joint import Joint
 from bayes_pp.exact.marginals import Marginal
@@ -55,7 +55,13 @@ class Exact(Shown):
     def of(model: Model, bound: BoundModel, quick: bool = False) -> Exact:
         """If `quick`, it declines at once what would take more than about a second."""
         inference = Inference(bound.unknowns, bound.likelihood, quick=quick)
-        solution = inference.solution
+        try:
+            solution = inference.solution
+        except ImproperPosteriorError:
+            if not bound.proper or not all(factor.law.discrete for factor in bound.likelihood):
+                raise
+            # A proper prior times probabilities has a finite total, however level a tail looks.
+            raise NoExactAnswerError("a tail of this posterior falls too slowly to be integrated") from None
         return Exact(model, bound, solution.log_evidence if bound.proper else None, solution.error, inference)
 
     @cached_property
@@ -94,7 +100,7 @@ class Exact(Shown):
         return Marginals(self._bound, self._before)
 
     def predictive(self, name: str, new_data: Any = None) -> Any:
-        """Of one more observation: a `Marginal` or, if it is a vector, a `Joint`."""
+        """Of one more observation, or a derived value in its row: a `Marginal` or, for a vector, a `Joint`."""
         return self._one_more(self._inference, name, new_data)
 
     def prior_predictive(self, name: str, new_data: Any = None) -> Any:
@@ -102,12 +108,13 @@ class Exact(Shown):
 
     def _one_more(self, inference: Inference, name: str, new_data: Any) -> Marginal | Joint:
         new = None if new_data is None else read(new_data, self._bound.program.data_names)
-        fresh = one_more(self._bound, name, new).fresh
-        inference, variable = inference.with_new(fresh), fresh[-1]
-        if variable.node.size > 1:
-            return Joint(name, variable, inference)
+        prediction = one_more(self._bound, name, new, derived=True)
+        inference, value = inference.with_new(prediction.fresh), prediction.targets[name]
         try:
-            return inference.drawn(variable, 0)
+            if name not in self._bound.observed:
+                return inference.marginal(value, 0)
+            variable = prediction.fresh[-1]
+            return Joint(name, variable, inference) if variable.node.size > 1 else inference.drawn(variable, 0)
         except NoExactAnswerError as reason:
             raise NoExactAnswerError(f"a new {name} has no exact distribution: {reason.message}") from None
 

@@ -144,7 +144,11 @@ def _dirichlet(law: Law, data: _Reading, unknown: Unknown) -> tuple[list[Update]
     _require_mass(after, unknown, 0)
     evidence = g.along("sum", call(forms.log_rising, prior, counts))
     evidence -= call(forms.log_rising, g.along("sum", prior), g.along("sum", counts))
-    part = Part(forms.BETA, (_flat(after, unknown), _flat(g.expand(g.along("sum", after), -1) - after, unknown)))
+    # Beside a large concentration, the total has lost the digits of small ones.
+    total = g.expand(g.along("sum", after), -1)
+    is_large = g.less(total, 1.5 * after)
+    rest = g.where(is_large, g.expand(g.along("sum", g.where(is_large, 0, after)), -1), total - after)
+    part = Part(forms.BETA, (_flat(after, unknown), _flat(rest, unknown)))
     update = Update(DIRICHLET, (_flat(prior, unknown),), gained, (_flat(after, unknown),), evidence)
     return [update], [part], evidence
 

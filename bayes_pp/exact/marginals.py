@@ -96,6 +96,10 @@ class Marginal(ABC):
     def cdf(self, x: Any) -> Any:
         return _each(lambda x: np.clip(self._cdf(x), 0, 1), x)
 
+    def sf(self, x: Any) -> Any:
+        """The probability of more than x."""
+        return 1 - self.cdf(x)
+
     def pdf(self, x: Any) -> Any:
         if self.discrete:
             raise SettingError("this distribution is discrete, so it has no density", fix="Use pmf().")

@@ -75,9 +75,9 @@ def in_numbers(problem: Problem, node: Node) -> tuple[Problem, Node]:
     return Problem(unknowns, _with_nodes(problem, nodes)), picked(node, 0, lambda *_: None)
 
 
-def changed_variable(problem: Problem, name: str, slope: Node, offset: Node, support: Range) -> Problem:
-    """With `VALUE`, which is slope × x + offset, in place of the single number x."""
-    old, x = problem.unknowns[name], (VALUE - offset) / slope
+def changed_variable(problem: Problem, name: str, x: Node, slope: Node, support: Range) -> Problem:
+    """With `VALUE` in place of a single number, which is `x` in terms of it. `slope` is of `VALUE` against x."""
+    old = problem.unknowns[name]
     nodes = g.substitute([term.node for term in problem.terms], {name: g.reshape(x, old.node.shape)})
     limits = [limit_term(g.number(end), x) for end in old.lower if end > -np.inf]
     limits += [limit_term(x, g.number(end)) for end in old.upper if end < np.inf]

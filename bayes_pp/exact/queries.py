@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from bayes_pp.exact.compounds import compound
 from bayes_pp.exact.conditional import Conditional, Part, conditional_of, unknowns_of
 from bayes_pp.exact.elements import element_law
 from bayes_pp.exact.expansion import affine
+from bayes_pp.exact.inverting import inverted
 from bayes_pp.exact.marginals import Marginal, Table
 from bayes_pp.exact.margins import VALUE, Margin, Transformed, changed_variable, in_numbers
 from bayes_pp.exact.mixtures import Mixture
@@ -219,9 +221,13 @@ class Queries:
     def _changed(self, node: Node) -> Marginal:
         outer = self._outer(node.unknowns)
         problem, plain = in_numbers(outer.problem, node)
-        for name in sorted(plain.unknowns):
-            line = None if problem.unknowns[name].discrete else affine(plain, name, problem.known)
-            if line and self._steady(line[0]):
-                changed = changed_variable(problem, name, line[0], line[1], extent(plain, problem.known))
-                return Margin(Outer(changed, outer), VALUE.detail, 0, g.reshape(node, ()), outer)
-        raise NoExactAnswerError("it is neither linear in one of its unknowns nor a function of one that is")
+        names, support = sorted(plain.unknowns), extent(plain, problem.known)
+        lines = {name: affine(plain, name, problem.known) for name in names if not problem.unknowns[name].discrete}
+        straight = (
+            changed_variable(problem, name, (VALUE - line[1]) / line[0], line[0], support)
+            for name, line in lines.items()
+            if line and self._steady(line[0])
+        )
+        for changed in filter(None, chain(straight, (inverted(problem, plain, name) for name in lines))):
+            return Margin(Outer(changed, outer), VALUE.detail, 0, g.reshape(node, ()), outer)
+        raise NoExactAnswerError("it neither rises nor falls over one fixed range with any of its unknowns")

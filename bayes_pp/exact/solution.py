@@ -237,7 +237,7 @@ def _first_span(unknown: Unknown) -> float:
 
 def _no_answer(derivation: Derivation, reason: str) -> NoExactAnswerError:
     lines: dict[str, list[str]] = {"enumeration": [], "conjugate": [], "quadrature": []}
-    for each in derivation.declined:
+    for each in dict.fromkeys(derivation.declined):
         lines[each.method].append(f"for {each.name}, {each.reason}")
     if derivation.integrated:
         lines["enumeration"].append(f"{', '.join(derivation.integrated)} can take a continuum of values")

@@ -168,6 +168,10 @@ def scaled(parts: Conditional, slope: Node, offset: Node) -> Conditional | None:
             *df, centre, spread = part.parameters
             size = g.apply("abs", slope)
             found.append(replace(part, parameters=(*df, slope * centre + offset, spread * size)))
+        elif part.form is forms.BETA and (slope + offset).is_constant and (slope + offset).array == 0:
+            # As the mirrored Beta, since 1 - x would round a tail near zero away.
+            mirrored = replace(part, parameters=part.parameters[::-1])
+            found += [mirrored] if offset.array == 1 else scaled((mirrored,), offset, ZERO) or ()
         else:
             found.append(Part(forms.moved(part.form), (offset, slope, *part.parameters), weight=part.weight))
     return tuple(found)

@@ -1,6 +1,8 @@
 """What is left to sum and integrate numerically: a log density over joint discrete states and up to three lines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +32,24 @@ type Function = Callable[[Points], Array]
 
 class Unsure(NoExactAnswerError):
     """The integrator cannot vouch for its result."""
+
+
+class _Spent(Exception):
+    """Not an `Unsure`, so that nothing remembers it as a reason to decline."""
+
+
+_ALLOWED: ContextVar[float] = ContextVar("allowed work", default=np.inf)
+
+
+@contextmanager
+def at_most(seconds: float) -> Iterator[None]:
+    """Leaves the block quietly once its integrals have taken about this long, by counted work."""
+    token = _ALLOWED.set(1e9 * seconds)
+    try:
+        with suppress(_Spent):
+            yield
+    finally:
+        _ALLOWED.reset(token)
 
 
 def state_count(unknowns: list[Unknown]) -> float:
@@ -118,6 +138,9 @@ class Target:
         self._work_left = self._patience * min(_WORK, max(_LEAST_WORK, 5 * self.expected_work))
 
     def spend(self, work: float) -> None:
+        _ALLOWED.set(allowed := _ALLOWED.get() - work)
+        if allowed < 0:
+            raise _Spent
         self._work_left -= work
         if self._work_left < 0:
             # A model may have hundreds of elements, all as hard as this one.

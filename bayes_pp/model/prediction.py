@@ -60,16 +60,21 @@ def predict(
     return Prediction(tuple(binder.fresh.values()), targets)
 
 
-def one_more(fitted: BoundModel, name: str, new: Data | None) -> Prediction:
-    """One further observation, which is the last of `fresh`. A column that never varies need not be in `new`."""
-    fitted.observation(name)
+def one_more(fitted: BoundModel, name: str, new: Data | None, derived: bool = False) -> Prediction:
+    """One further observation, which is the last of `fresh`, or if allowed a `derived` number in one new row.
+
+    A column that never varies need not be in `new`.
+    """
+    if not derived or name not in fitted.program.random or name in fitted.unknowns:
+        fitted.observation(name)
     steady = []
     for column in filter(None, map(fitted.data.find, fitted.row_columns - set(fitted.observed))):
         cells = np.atleast_1d(column.values)
         if (cells == cells[0]).all():
             steady.append(replace(column, values=cells[:1] if cells.ndim > 1 else np.array(cells[0]), lines=None))
     prediction = predict(fitted, snapshot(steady, ()).merged(new or Data()), [name])
-    if (count := prediction.targets[name].dims[0].size) != 1:
+    value = prediction.targets[name]
+    if (count := value.dims[0].size if name in fitted.observed else value.node.size) != 1:
         raise DataError(f"new_data must give one row, but gives {count}")
     return prediction
 

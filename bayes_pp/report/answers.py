@@ -11,6 +11,7 @@ import numpy as np
 from bayes_pp.checks.wording import listing, rounded
 from bayes_pp.errors import Error, NoExactAnswerError
 from bayes_pp.exact.marginals import Marginal
+from bayes_pp.exact.target import at_most
 from bayes_pp.model.draws import Layout
 from bayes_pp.report.hypotheses import is_general
 from bayes_pp.report.markup import from_log
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _METHODS = {"enumeration": "enumeration", "conjugate": "conjugate updating", "quadrature": "quadrature"}
 _LONGEST_FORM = 90
+_SECONDS = 5
 
 
 def _form(marginal: Marginal) -> str:
@@ -72,23 +74,29 @@ def exact_sheet(exact: Exact, whole: bool) -> Sheet:
     layout, general = Layout(bound), is_general(bound)
     shown = range(len(layout.names)) if whole else abridged(layout.names)
     shares = layout.share_rows
-    rows, lacking = [], []
-    for row in shown:
-        name = layout.names[row]
-        try:
-            marginal = exact.posterior[name]
-            rows.append(_probability_row(name, marginal.mean()) if row in shares else _row(name, marginal))
-        except NoExactAnswerError:
-            lacking.append(name)
-    for name in bound.observed:
-        rows += _prediction_rows("prior predictive" if general else "predictive", exact.predictive, name, not whole)
+    found, lacking = {}, []
+    with at_most(_SECONDS):
+        for row in dict.fromkeys([*abridged(layout.names), *shown]):
+            name = layout.names[row]
+            try:
+                marginal = exact.posterior[name]
+                found[row] = _probability_row(name, marginal.mean()) if row in shares else _row(name, marginal)
+            except NoExactAnswerError:
+                lacking.append(name)
+    rows = [found[row] for row in sorted(found)]
+    slow = [layout.names[row] for row in shown if row not in found and layout.names[row] not in lacking]
+    with at_most(_SECONDS):
+        for name in bound.observed:
+            rows += _prediction_rows("prior predictive" if general else "predictive", exact.predictive, name, not whole)
+    notes = [f"There is no exact marginal of {listing(lacking)}."] if lacking else []
+    notes += [f"Left out to save time, but given by summary() or --json: {listing(slow)}."] if slow else []
     header = ["", "mean", "sd", *QUANTILES, "closed form"]
     grid = Grid(header, rows, (0, len(header) - 1)).filled() if rows else None
     return Sheet(
         *(_general(exact) if general else [Headline(f"Exact, by {_METHODS[exact.method]}.", _evidence(exact), "pass")]),
         grid,
         left_out(len(shown), len(layout.names)),
-        bullets([*exact.notes, *[f"There is no exact marginal of {listing(lacking)}."] * bool(lacking)]),
+        bullets([*exact.notes, *notes]),
     )
 
 

@@ -99,3 +99,54 @@ def test_rounding_in_huge_counts_is_reported():
     exact = bp.Model("p ~ Uniform(0, 1)\nobserve y ~ Binomial(n, p)").exact({"y": 3 * 10**10, "n": 10**11})
     assert abs(exact.log_evidence + np.log(10**11 + 1)) <= exact.error
     assert "rounding" in exact.notes[-1]
+
+
+def test_an_odds_ratio():
+    text = "p ~ Beta(1, 1)\nq ~ Beta(1, 1)\nratio = p / (1 - p) / (q / (1 - q))\ngap = logit(p) - logit(q)\n"
+    text += "observe x ~ Binomial(12, p)\nobserve y ~ Binomial(15, q)"
+    posterior, p, q = bp.Model(text).exact({"x": 3, "y": 9}).posterior, stats.betaprime(4, 10), stats.betaprime(10, 7)
+    t = np.array([0.03, 0.3, 2])
+    expected = [q.expect(lambda odds, each=each: p.cdf(each * odds)) for each in t]
+    assert posterior["ratio"].cdf(t) == pytest.approx(expected, abs=1e-6)
+    assert posterior["gap"].sf(np.log(t)) == pytest.approx(1 - np.array(expected), abs=1e-6)
+    assert posterior["ratio"].mean() == pytest.approx(4 / 9 * 7 / 9)
+
+
+def test_a_share_of_variance():
+    text = "a ~ HalfNormal(scale=1)\nv ~ Gamma(3, scale=2)\nshare = a^2 / (a^2 + v)\nturning = (a - v)^2 * a^2\n"
+    # Of two Gammas with one scale, the share is independent of the total, which is all that the data speak of.
+    posterior = bp.Model(text + "observe y ~ Normal(0, var=a^2 + v)").exact({"y": [1, -2]}).posterior
+    t = np.array([0.01, 0.4, 0.95])
+    assert posterior["share"].cdf(t) == pytest.approx(stats.beta.cdf(t, 0.5, 3), abs=1e-6)
+    assert "turning" not in posterior
+
+
+def test_the_tails_of_small_concentrations_are_not_rounded_away():
+    model = bp.Model("p ~ Dirichlet([1e-18, 1e-18, 0.02])\nrest = 1 - p[2]\nobserve y ~ Categorical(p)")
+    assert model.exact({"y": [2, 2]}).posterior["p[2]"].cdf(0.5) == pytest.approx(
+        stats.beta.cdf(0.5, 2.02, 2e-18), rel=1e-9, abs=0
+    )
+    model = bp.Model("p ~ Dirichlet([0.02, 0.02])\nrest = 100 * (1 - p[0])\nobserve y ~ Categorical(p)")
+    x = np.array([1e-100, 1e-20, 50])
+    assert model.exact({"y": [0, 0]}).posterior["rest"].cdf(x) == pytest.approx(stats.beta.cdf(x / 100, 0.02, 2.02))
+
+
+def test_a_proper_prior_with_counts_is_never_called_improper():
+    with pytest.raises(bp.NoExactAnswerError):
+        bp.Model("p ~ Beta(1e-8, 1)\nobserve y ~ Bernoulli(0.2 + 0.5 * p)").exact({"y": [0, 0]})
+
+
+def test_a_derived_value_in_a_new_row():
+    text = "b ~ Normal(0, sd=1)\na[g] ~ Normal(0, sd=2)\nmu = a[g] + b * x\nobserve y ~ Normal(mu, sd=1)"
+    exact = bp.Model(text).exact({"g": ["u"], "x": [1], "y": [3]})
+    line = exact.predictive("mu", {"g": "new", "x": 6})
+    assert (line.mean(), line.var()) == pytest.approx((3, 4 + 36 * 5 / 6))
+    with pytest.raises(bp.DataError, match="one row"):
+        exact.predictive("mu", {"g": "u", "x": [1, 2]})
+
+
+def test_printing_leaves_out_what_is_slow_and_forgets_nothing(monkeypatch):
+    exact = bp.Model("m ~ Cauchy(0, 1)\ns ~ HalfCauchy(1)\nd = m / s\nobserve y ~ Cauchy(m, s)").exact({"y": [1, 2, 4]})
+    monkeypatch.setattr("bayes_pp.report.answers._SECONDS", 0)
+    assert "Left out to save time" in str(exact)
+    assert list(exact.summary().index) == ["m", "s", "d"]

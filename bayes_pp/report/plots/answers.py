@@ -11,10 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from scipy.interpolate import PchipInterpolator
 
 from bayes_pp.errors import DataError, ImproperPosteriorError, NoExactAnswerError, SettingError
 from bayes_pp.exact.inference import Inference
 from bayes_pp.exact.marginals import Marginal
+from bayes_pp.exact.mixtures import Mixture
+from bayes_pp.exact.target import at_most
 from bayes_pp.graph import Array
 from bayes_pp.model.bound import BoundModel, Variable
 from bayes_pp.model.values import Value, element_names
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
     from bayes_pp.answer import Exact
 
 _USUAL = 6
+_SECONDS = 2
+"""For a curve that the picture can do without."""
 _MOST_STEPS = 8
 _MOST_TICKS = 500
 _BEFORE: dict[str, Any] = {"color": "#666666", "linestyle": "--", "marker": "s"}
@@ -52,7 +57,7 @@ class _Axis:
         room = 2.5 * (stop - start)
         wider = []
         for each in others:
-            with suppress(NoExactAnswerError):
+            with suppress(NoExactAnswerError), at_most(_SECONDS):
                 wider.append(canvas.window(each.ppf(LEVELS)))
         wider += [] if marks is None or not marks.size else [(marks.min() - room / 25, marks.max() + room / 25)]
         low, high = np.clip(
@@ -68,7 +73,13 @@ class _Axis:
         return _Axis(canvas.whole_numbers(ends) if (values == np.round(values)).all() else values, None, True)
 
     def heights(self, marginal: Marginal) -> Array:
-        return marginal.pmf(list(self.labels or self.x)) if self.discrete else marginal.pdf(self.x)
+        if self.discrete:
+            return marginal.pmf(list(self.labels or self.x))
+        if isinstance(marginal, Mixture) and marginal.outer and len(marginal.outer.quadrature.target.axes) > 1:
+            # Over many nodes, the slope of a cdf at fewer points is far cheaper, and good enough to draw.
+            few = np.union1d(self.x[::4], self.x[[1, -2, -1]])
+            return PchipInterpolator(few, marginal.cdf(few))(self.x, 1).clip(0)
+        return marginal.pdf(self.x)
 
     def draw(self, axes: Axes, curves: Mapping[str, tuple[Array, Mapping[str, Any]]], name: str) -> None:
         """The last curve is the one that matters."""
@@ -154,12 +165,12 @@ def _update(axes: Axes, exact: Exact, element: str, name: str) -> None:
     if not bound.likelihood:
         axis = _Axis.of(posterior, [])
         return axis.draw(axes, {"prior": (axis.heights(posterior), _AFTER)}, element)
-    with suppress(NoExactAnswerError):
+    with suppress(NoExactAnswerError), at_most(_SECONDS):
         prior = exact.prior[element]
     data = None if posterior.labels is not None else _on_its_scale(bound, name)
     axis = _Axis.of(posterior, [prior] if prior else [], None if data is None else _with_room(data, bound))
     after, curves = axis.heights(posterior), {}
-    with suppress(NoExactAnswerError):
+    with suppress(NoExactAnswerError), at_most(_SECONDS):
         if prior:
             curves["prior"] = (axis.heights(prior), _BEFORE)
     if (likelihood := _likelihood(bound, name, axis, curves.get("prior", (None,))[0], after)) is not None:
