@@ -72,7 +72,7 @@ def refuse(node: Node, bad: Array, rule: str, span: Span, fix: str | None = None
     numbers = node.array.flat[ids]
     source = cell(node, int(ids[np.argmax(~np.isfinite(numbers))]))
     shown = ", ".join(f"{number:.12g}" for number in numbers[:8]) + (", ..." if width > 8 else "")
-    if "whole" in rule and not core and numbers[0] % 1 and shown.isdigit():
+    if "whole" in rule and not core and shown.isdigit() and numbers[0] % 1:
         shown, fix = repr(float(numbers[0])), fix or "To round x, write floor(x + 0.5)."
     if core:
         shown = f"[{shown}]" + (f" (sum {numbers.sum():.8g})" if core == 1 and "sum" in rule else "")
