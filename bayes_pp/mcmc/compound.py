@@ -9,7 +9,7 @@ import numpy as np
 import pymc as pm
 
 from bayes_pp import graph as g
-from bayes_pp.checks.diagnostics import Diagnostics
+from bayes_pp.checks.diagnostics import APART, Diagnostics
 from bayes_pp.errors import SamplingError
 from bayes_pp.mcmc.lowering import building
 from bayes_pp.mcmc.progress import Progress
@@ -65,7 +65,8 @@ class Compound:
         return f"by PyMC's compound step after {self._tune:,} tuning steps"
 
     def restart(self, found: Diagnostics) -> str | None:
-        if not found.divergences or self._acceptance >= 0.99 or self._settings.target_accept is not None:
+        fixed = self._acceptance >= 0.99 or self._settings.target_accept is not None
+        if fixed or not found.divergences or found.max_r_hat > APART:
             return None
         self._acceptance = 0.95 if self._acceptance < 0.95 else 0.99
         return f"smaller steps, aiming to accept {self._acceptance:g}"

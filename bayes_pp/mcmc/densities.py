@@ -41,21 +41,43 @@ def _log_diagonal(factor: Tensor) -> Tensor:
     return pt.log(pt.diagonal(factor, axis1=-2, axis2=-1))
 
 
+def _log_determinant(matrix: Tensor) -> Tensor:
+    return 2 * _log_diagonal(cholesky(matrix)).sum(axis=-1)
+
+
+# PyMC's LKJ and Wishart take several values of eta or df for the matrix's own rows.
 def _lkj(value: Tensor, eta: Tensor) -> Tensor:
-    # PyMC's LKJ is a density for the Cholesky factor; ours is for the correlations themselves.
-    size, factor = value.type.shape[-1], cholesky(value)
-    return pm.LKJCorr.logp(factor, size, eta) - (_log_diagonal(factor) * np.arange(size)[::-1]).sum(axis=-1)
+    halves = np.arange(value.type.shape[-1] - 1) / 2
+    logs = pt.gammaln(eta[..., None] + halves[-1] + 0.5) - pt.gammaln(eta[..., None] + halves)
+    constant = (logs - (halves + 0.5) * np.log(np.pi)).sum(axis=-1)
+    return pt.switch(eta > 0, constant + (eta - 1) * _log_determinant(value), -np.inf)
 
 
-def _inverse_wishart(value: Tensor, df: Tensor, scale: Tensor) -> Tensor:
-    jacobian = 2 * (value.type.shape[-1] + 1) * _log_diagonal(cholesky(value)).sum(axis=-1)
-    return pm.Wishart.logp(inverse(value), df, cholesky(inverse(scale))) - jacobian
+def _wishart(value: Tensor, df: Tensor, top: Tensor, bottom: Tensor) -> Tensor:
+    """The Wishart has its value on top and its scale at the bottom; the inverse Wishart, the other way up."""
+    size = value.type.shape[-1]
+    halves = np.arange(size) / 2
+    constant = (pt.gammaln(df[..., None] / 2 - halves) + halves * np.log(np.pi)).sum(axis=-1)
+    ratio = pt.linalg.solve_triangular(cholesky(bottom), cholesky(top), lower=True, b_ndim=2)
+    powers = df * (_log_determinant(top) - _log_determinant(bottom) - size * np.log(2))
+    twice = powers - (size + 1) * _log_determinant(value) - (ratio**2).sum(axis=(-2, -1))
+    return pt.switch(df > size - 1, twice / 2 - constant, -np.inf)
 
 
-# PyMC lacks these, or takes them from a cdf that has rounded to 0 or 1.
+def _triangular(value: Tensor, lower: Tensor, mode: Tensor, upper: Tensor) -> Tensor:
+    corner = pt.eq(value, mode) & pt.eq(mode, upper) & (lower < upper)  # where PyMC's is 0 / 0
+    return pt.switch(corner, pt.log(2 / (upper - lower)), pm.Triangular.logp(value, lower, mode, upper))
+
+
+# PyMC lacks these, or gets them wrong in places.
 _OWN: dict[tuple[str, str], Callable[..., Tensor]] = {
     ("logpdf", "LKJ"): _lkj,
-    ("logpdf", "InverseWishart"): _inverse_wishart,
+    ("logpdf", "MvStudentT"): pm.MvStudentT.logp,  # by way of `dist`, it cannot have more values than laws
+    ("logpdf", "Wishart"): lambda x, df, scale: _wishart(x, df, x, scale),
+    ("logpdf", "InverseWishart"): lambda x, df, scale: _wishart(x, df, scale, x),
+    ("logpdf", "Triangular"): _triangular,
+    # Past that, it differs less from the Normal than its log gamma functions do from their true values.
+    ("logpdf", "StudentT"): lambda x, df, loc, scale: pm.StudentT.logp(x, pt.minimum(df, 1e8), loc, scale),
     ("logpdf", "SkewNormal"): lambda x, loc, scale, skew: (
         np.log(2) + pm.Normal.logp(x, loc, scale) + pm.Normal.logcdf(skew * (x - loc) / scale, 0, 1)
     ),
@@ -78,6 +100,11 @@ _OWN: dict[tuple[str, str], Callable[..., Tensor]] = {
 
 def log_density(op: str, family: Family, value: Tensor, parameters: list[Tensor]) -> Tensor:
     """`op` is "logpdf", "logcdf" or "logsf"."""
+    if family.values.ndim:
+        # With fewer axes than the laws, PyMC measures a vector against the first law only.
+        cores = [family.values.ndim, *(rule.ndim for rule in family.spellings[0].constraints)]
+        rank = max(x.ndim - core for x, core in zip(parameters, cores[1:], strict=True))
+        value, *parameters = (pt.atleast_Nd(x, n=rank + n) for x, n in zip([value, *parameters], cores, strict=True))
     if op == "logpdf":
         return _formula(op, family, value, parameters)
     # At an end of the support a formula, or its gradient, may be NaN; so those rows take it somewhere inside.

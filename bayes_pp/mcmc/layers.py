@@ -8,7 +8,7 @@ it changes, so there is no funnel at either end. Whatever the two settings are, 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from bayes_pp.model.bound import Variable
 
 _MOST_COMPONENTS = 8
 """Of a vector that is standardised one component at a time."""
-_LONGEST_SERIES = 1500
+_LARGEST_BASIS = 1500
 """Past this, the dense basis costs more than it saves."""
 _STANDARD = Law(NORMAL, (g.number(0), g.number(1)))
 
@@ -39,6 +39,8 @@ class Layer:
     with_prior: bool
     spread: Node
     """About the prior's sd of each natural element."""
+    turned: bool = False
+    """Whether the natural elements are along other axes than the unknown's own."""
 
 
 @dataclass(frozen=True)
@@ -56,15 +58,24 @@ class Settings:
 
 
 def layer_of(
-    variable: Variable, transform: Transform, z: Node, settings: Settings, gain: Node | None, funnel: bool
+    variable: Variable,
+    transform: Transform,
+    z: Node,
+    settings: Settings,
+    gain: Node | None,
+    funnel: bool,
+    design: Array | None,
 ) -> Layer | None:
-    """None unless its width depends on other unknowns: in its prior, by a `gain`, or in the data's `funnel`."""
+    """None unless its width depends on other unknowns: in its prior, by a `gain`, or in the data's `funnel`.
+
+    Coefficients are turned to the axes of their `design`, along which the data speak of each one separately.
+    """
     law, name = variable.law, variable.law.family.name
     if law.truncated or variable.ordered:
         return None
     value = transform.inverse(variable.node)
     if variable.is_series:
-        return _series(law, value, z, settings) if law["sd"].unknowns and z.shape[-1] <= _LONGEST_SERIES else None
+        return _series(law, value, z, settings) if law["sd"].unknowns and z.shape[-1] <= _LARGEST_BASIS else None
     if name == "MvNormal" and law["cov"].unknowns:
         build = _components if z.shape[-1] <= _MOST_COMPONENTS and z.ndim > 1 else _process
         return (
@@ -75,14 +86,19 @@ def layer_of(
     if (form := _form(law)) is None or not (form[3].unknowns or gain or (funnel and transform.kind == "real")):
         return None
     centre, scale, standard, _ = form
-    if gain:
-        centre, scale, value = centre * gain, scale * gain, value * gain
+    back: Callable[[Node], Node] = _same
+    if turned := design is not None and z.size <= _LARGEST_BASIS:
+        basis = g.data(np.linalg.eigh(design.T @ design)[1])
+        centre, value = (g.apply("matvec", g.transpose(basis), g.broadcast(x, z.shape)) for x in (centre, value))
+        back = partial(g.apply, "matvec", basis)
+    elif gain:
+        centre, scale, value, back = centre * gain, scale * gain, value * gain, lambda x: x / gain
     mean, ratio = settings.conditional(centre, scale)
     error = mean + ratio * z
     log_density = g.log(ratio) + (standard.log_density(error) if standard else g.log(scale))
     inverse = ((value - centre) / scale - mean) / ratio
     total = g.total(g.broadcast(log_density, z.shape))
-    return Layer(centre + scale * error, inverse, (lambda x: x / gain) if gain else _same, total, bool(standard), scale)
+    return Layer(centre + scale * error, inverse, back, total, bool(standard), scale, turned)
 
 
 def _same(x: Node) -> Node:
@@ -181,4 +197,5 @@ def _series(law: Law, value: Node, z: Node, settings: Settings) -> Layer:
         jacobian,
         False,
         scale,
+        turned=True,
     )

@@ -15,7 +15,7 @@ from bayes_pp import graph as g
 from bayes_pp import jit
 from bayes_pp.graph import Array, Node
 from bayes_pp.mcmc.climbing import climb
-from bayes_pp.mcmc.frames import Frame, framed
+from bayes_pp.mcmc.frames import Frame, Surface, framed
 from bayes_pp.mcmc.lowering import POINT, compiled
 from bayes_pp.mcmc.summation import choose
 from bayes_pp.mcmc.survey import Peak, Survey
@@ -54,11 +54,11 @@ def _scattered(peak: Peak, count: int, rng: np.random.Generator) -> Array:
     return points
 
 
-def _joined(survey: Survey, points: Array, heights: Array, peak: Peak) -> Array:
-    """Whether the straight path from each point to the peak has no dip worth the name."""
-    shares = np.linspace(0, 1, 11)[1:-1, None, None]
-    path = survey.surface((shares * points + (1 - shares) * peak.frame.shift).reshape(-1, points.shape[1]))[0]
-    return path.reshape(len(shares), -1).min(axis=0) > np.minimum(heights, peak.height) - _BARRIER
+def joined(surface: Surface, points: Array, tops: Array) -> Array:
+    """Whether the straight path from each point to its top, or to the one top, has no dip worth the name."""
+    shares = np.linspace(0, 1, 11)[:, None, None]
+    path = surface((shares * points + (1 - shares) * tops).reshape(-1, points.shape[1]))[0].reshape(len(shares), -1)
+    return path.min(axis=0) > np.minimum(path[0], path[-1]) - _BARRIER
 
 
 def search(survey: Survey, first: Peak, starts: Array) -> Found:
@@ -79,15 +79,14 @@ def search(survey: Survey, first: Peak, starts: Array) -> Found:
     for _ in range(MOST_MODES + 8):
         waiting = waiting[heights[waiting] > max(peak.height for peak in peaks) - _HOPELESS - 2 * np.sqrt(len(widths))]
         if len(waiting):
-            waiting = waiting[~_joined(survey, points[waiting], heights[waiting], newest)]
+            waiting = waiting[~joined(survey.surface, points[waiting], newest.frame.shift)]
         if not len(waiting):
             break
         newest, waiting = survey.locate(points[waiting[0]])[1], waiting[1:]
-        top, height = newest.frame.shift[None], np.array([newest.height])
         if (
             not newest.collapsed
             and np.isfinite(newest.log_mass)
-            and not any(_joined(survey, top, height, peak)[0] for peak in peaks)
+            and not any(joined(survey.surface, newest.frame.shift[None], peak.frame.shift)[0] for peak in peaks)
         ):
             peaks.append(newest)
     peaks.sort(key=lambda peak: -peak.log_mass)
@@ -106,6 +105,11 @@ class Overlay:
     warp: Warp | None = None
     """Comes before the frames."""
     tails: float = _TAILS[0]
+
+    @property
+    def cost(self) -> float:
+        """Roughly, the operations in one step."""
+        return len(self.frames) * (self.survey.code.cost + 20 * len(self.frames[0].shift) + 200)
 
     @cached_property
     def density(self) -> jit.Bound:

@@ -11,9 +11,11 @@ from bayes_pp.graph import Array
 from bayes_pp.mcmc import modes, nuts, propriety
 from bayes_pp.mcmc.frames import Frame, Surface
 from bayes_pp.mcmc.modes import Overlay
+from bayes_pp.mcmc.plateaus import Plateau, find_plateaus, with_stretches
+from bayes_pp.mcmc.ridges import Ridges
 from bayes_pp.mcmc.starts import dispersed, no_start
 from bayes_pp.mcmc.survey import Peak, Survey
-from bayes_pp.mcmc.target import Target
+from bayes_pp.mcmc.target import Target, Values
 from bayes_pp.mcmc.warps import Warp
 
 _SEARCH_WORK = 600_000
@@ -38,6 +40,7 @@ class Prepared:
     """Whether the posterior is close enough to Normal for a short warm-up and long steps."""
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
+    plateaus: tuple[Plateau, ...] = ()
 
 
 def _usable_starts(survey: Survey, count: int) -> Array:
@@ -53,9 +56,9 @@ def _usable_starts(survey: Survey, count: int) -> Array:
     raise no_start(coordinates, survey.rng)
 
 
-def _spread_out(overlay: Overlay, chains: int, draw: Callable[[tuple[int, int]], Array]) -> Array:
+def _spread_out(overlay: Overlay | Ridges, chains: int, draw: Callable[[tuple[int, int]], Array]) -> Array:
     """Random z, drawn in towards the centre where there is no density."""
-    density, z = overlay.density, draw((chains, len(overlay.frames[0].shift)))
+    density, z = overlay.density, draw((chains, overlay.survey.target.coordinates.size))
     for _ in range(40):
         heights, gradients = density.map(z)
         if not (lost := ~np.isfinite(heights + gradients.sum(axis=1))).any():
@@ -76,10 +79,11 @@ def prepare_plainly(target: Target, chains: int, rng: np.random.Generator) -> Pr
     return Prepared(overlay, _spread_out(overlay, chains, lambda size: rng.uniform(-1, 1, size)))
 
 
-def prepare(target: Target, chains: int, rng: np.random.Generator) -> Prepared:
+def prepare(target: Target, chains: int, rng: np.random.Generator, known: Sequence[Array] = ()) -> Prepared:
+    """`known` are the starts for a target that has been stretched, on its plateaus and off them."""
     coordinates, survey = target.coordinates, Survey.of(target, rng)
     count = int(np.clip(_SEARCH_WORK // (survey.code.cost + 100 * coordinates.size), 8, 96))
-    starts = _usable_starts(survey, count)
+    starts = np.array(known) if known else _usable_starts(survey, count)
     values = coordinates.constrain(starts, survey.settings)
     propriety.require_pinned(target, values, at_peak=False)
     hierarchical = any(piece.variable.law.unknowns or piece.z.size > 1 for piece in coordinates.layers)
@@ -98,7 +102,8 @@ def prepare(target: Target, chains: int, rng: np.random.Generator) -> Prepared:
         frame = Frame.of(start[0], survey.shape_at(start, np.ones(coordinates.size), rounds=0)[1], coordinates.shared)
         overlay = _piloted(Overlay(survey, (frame,), [0]), 2)
         _require_proper(overlay.survey, overlay.frames[0])
-        return Prepared(overlay, _dispersed_chains(overlay, chains))
+        stretched = None if known else _stretched(overlay.survey, overlay.frames[0], values, chains)
+        return stretched or Prepared(overlay, dispersed_chains(overlay, chains))
 
     survey = located
     _require_proper(survey, peak.frame)
@@ -109,7 +114,11 @@ def prepare(target: Target, chains: int, rng: np.random.Generator) -> Prepared:
     found = modes.search(survey, peak, starts[1:])
     for other in found.peaks:
         propriety.require_within_reach(survey, other.frame.shift)
-    if len(found.peaks) > 1 and (coordinates.layers or coordinates.size > _FEW_COORDINATES):
+    highest = max(found.peaks, key=lambda peak: peak.height)
+    if not known and (stretched := _stretched(survey, highest.frame, values, chains)):
+        return stretched
+    # A short run would drain off a plateau, whose mass is known to count.
+    if len(found.peaks) > 1 and not known and (coordinates.layers or coordinates.size > _FEW_COORDINATES):
         found = replace(found, peaks=_where_the_mass_is(survey, found.peaks))
     top = found.peaks[0]
     overlay = Overlay(survey, tuple(p.frame for p in found.peaks), [p.log_mass - top.log_mass for p in found.peaks])
@@ -124,7 +133,17 @@ def prepare(target: Target, chains: int, rng: np.random.Generator) -> Prepared:
     elif coordinates.layers and not smooth and not several:
         overlay = _piloted(overlay, 1)
     remarks = _on_modes(target, found) if several else ((), ())
-    return Prepared(overlay, _dispersed_chains(overlay, chains), smooth, *remarks)
+    return Prepared(overlay, dispersed_chains(overlay, chains), smooth, *remarks)
+
+
+def _stretched(survey: Survey, frame: Frame, starts: Values, chains: int) -> Prepared | None:
+    """Prepared anew, if there are plateaus."""
+    if not (plateaus := find_plateaus(survey, frame)):
+        return None
+    target, count = with_stretches(survey.target, plateaus), len(next(iter(starts.values())))
+    others = target.coordinates.unconstrain(starts, target.coordinates.uninformed(), count)
+    known = [frame.shift, *(plateau.start for plateau in plateaus), *others[np.isfinite(others).all(axis=1)]]
+    return replace(prepare(target, chains, survey.rng, known), plateaus=plateaus)
 
 
 def _require_proper(survey: Survey, frame: Frame) -> None:
@@ -134,8 +153,8 @@ def _require_proper(survey: Survey, frame: Frame) -> None:
     propriety.require_tails(survey, frame)
 
 
-def _dispersed_chains(overlay: Overlay, chains: int) -> Array:
-    shared, rng = overlay.frames[0].shared, overlay.survey.rng
+def dispersed_chains(overlay: Overlay | Ridges, chains: int) -> Array:
+    shared, rng = overlay.frames[0].shared if isinstance(overlay, Overlay) else 1, overlay.survey.rng
     return _spread_out(
         overlay, chains, lambda size: rng.standard_normal(size) * (1 + (np.arange(size[1]) < shared) / 2)
     )

@@ -10,7 +10,8 @@ from bayes_pp import graph as g
 from bayes_pp.errors import ImproperPosteriorError
 from bayes_pp.graph import Array, Node
 from bayes_pp.graph.structure import tangents
-from bayes_pp.mcmc.frames import Frame, find_steps
+from bayes_pp.mcmc.frames import Frame
+from bayes_pp.mcmc.sections import FARTHEST, Section
 from bayes_pp.mcmc.survey import Survey
 from bayes_pp.mcmc.target import Piece, Target, Values
 from bayes_pp.model.bound import Factor
@@ -177,7 +178,7 @@ def require_bounded(survey: Survey, point: Array) -> None:
         axis = sign * (np.arange(len(point)) == index)
         start = point - 10 * axis
         # Back to where floating point still resolves the other coordinates.
-        while start @ axis > 10 and (_widths(survey, start) < 1e-11 * np.abs(start)).any():
+        while start @ axis > 10 and (survey.widths_at(start) < 1e-11 * np.abs(start)).any():
             start = start - 5 * axis
         start = start - _PROBED[1] * axis
         near, far = survey.surface(start + np.outer(_PROBED, axis))[0]
@@ -243,12 +244,21 @@ def require_tails(survey: Survey, frame: Frame) -> None:
             raise _escape(piece, index, sign)
 
 
-def _widths(survey: Survey, point: Array) -> Array:
-    return find_steps(survey.surface.around(point[None]), survey.probes, np.ones(len(point)))[0]
+def require_ending(survey: Survey, axis: int, sections: list[Section]) -> None:
+    """Raise if a walk went on and on, with only flat unknowns moving and no less mass ahead than before."""
+    distances = np.array([abs(section.place - sections[0].place) for section in sections])
+    if len(sections) < 2 or distances[-1] < FARTHEST / 10 * (distances[1] + abs(sections[0].place)):
+        return
+    coordinates, index = survey.target.coordinates, np.searchsorted(distances, distances[-1] / 1000) - 1
+    near, far = sections[index], sections[-1]
+    moved = np.insert(np.abs(far.centre - near.centre) > np.linalg.norm(far.root, axis=1), axis, True)
+    power = (far.log_mass - near.log_mass) / np.log(distances[-1] / distances[index])
+    if power > -1.001 and not any(coordinates.piece_at(int(i)).variable.law.proper for i in np.flatnonzero(moved)):
+        raise _escape(coordinates.piece_at(axis), axis, far.place - near.place)
 
 
 def _widening(survey: Survey, point: Array, index: int, sign: int) -> float:
     """How fast the room for the other coordinates grows along a ray. It goes as a whole or half power."""
     axis = np.arange(len(point)) == index
-    near, far = (np.log(_widths(survey, point + sign * depth * axis)[~axis]).sum() for depth in _PROBED)
+    near, far = (np.log(survey.widths_at(point + sign * depth * axis)[~axis]).sum() for depth in _PROBED)
     return float(np.round(2 * (far - near) / np.ptp(_PROBED)) / 2)

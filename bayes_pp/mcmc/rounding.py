@@ -17,6 +17,8 @@ from bayes_pp.model.bound import BoundModel, Factor
 _SHAPES = ("df", "shape", "a", "b", "successes", "concentration", "eta")
 _LARGEST_TOTAL = 5e13
 """Of a shape times the number of terms."""
+_ROUNDS_UNTIL = {"Wald": 0, "StudentT": 0, "NegativeBinomial": 1e10}
+"""Past this shape a density needs no log gamma of it: it has none, or takes its limit instead."""
 
 
 def computable(bound: BoundModel, likelihood: Sequence[Factor]) -> Node:
@@ -25,14 +27,14 @@ def computable(bound: BoundModel, likelihood: Sequence[Factor]) -> Node:
     too_large = g.number(0)
     for factor in (*likelihood, *bound.prior):
         terms = sum(prod(written.shape) for written in (*bound.likelihood, *bound.prior) if written.name == factor.name)
-        for shape in _shapes(factor.law):
+        for shape in _shapes(factor.law, _LARGEST_TOTAL / max(terms, 1)):
             if shape.unknowns and shape.unknowns <= continuous:
                 too_large += g.total(g.less(g.data(_LARGEST_TOTAL / terms), shape))
     return g.where(too_large, -np.inf, 0) if too_large.unknowns else too_large
 
 
-def _shapes(law: Law) -> Iterator[Node]:
-    if law.family.name != "Wald":  # its shape has the units of the data, and no log gamma
+def _shapes(law: Law, largest: float) -> Iterator[Node]:
+    if _ROUNDS_UNTIL.get(law.family.name, np.inf) > largest:
         yield from (law[name] for name in law.family.parameters if name in _SHAPES)
     for component in law.components:
-        yield from _shapes(component)
+        yield from _shapes(component, largest)

@@ -11,12 +11,14 @@ import numpy as np
 
 from bayes_pp import graph as g
 from bayes_pp import jit
-from bayes_pp.checks.diagnostics import Diagnostics
+from bayes_pp.checks.diagnostics import APART, Diagnostics
 from bayes_pp.graph import Array
 from bayes_pp.mcmc import nuts
 from bayes_pp.mcmc.lowering import POINT, compiled
-from bayes_pp.mcmc.preparing import Prepared, prepare, prepare_plainly, refitted
+from bayes_pp.mcmc.modes import Overlay
+from bayes_pp.mcmc.preparing import Prepared, dispersed_chains, prepare, prepare_plainly, refitted
 from bayes_pp.mcmc.progress import Progress
+from bayes_pp.mcmc.ridges import Ridges, roundest
 from bayes_pp.mcmc.settings import Settings
 from bayes_pp.mcmc.starts import no_start
 from bayes_pp.mcmc.summation import Choice, choose
@@ -27,6 +29,9 @@ from bayes_pp.model.draws import Layout
 
 _CHUNK_CELLS = 2**19
 _ACCEPTANCES = (0.95, 0.99, 0.999)
+_FEW_DIVERGENCES = 10
+_HELD = 25
+"""Draws of each chain that a ridge must hold."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +58,10 @@ class Sampler(Protocol):
         """Further draws of the same chains."""
 
     def restart(self, found: Diagnostics) -> str | None:
-        """How the steps will differ from now on, to mend what was found; None if nothing is left to try."""
+        """How the steps will differ from now on, to mend what was found; None if nothing is left to try.
+
+        Chains that are apart get no second try at the same task: that would favour the runs in which all lose a mode.
+        """
 
     def describe(self) -> str:
         """The next batch's method, for the notes."""
@@ -148,28 +156,49 @@ class Nuts:
         self, target: Target, layout: Layout, settings: Settings, rng: np.random.Generator, cores: int, progress: bool
     ) -> None:
         self._filler, self._rng, self._cores, self._progress = _Filler(target, layout), rng, cores, progress
-        self._reshaped = False
+        self._reshaped = self._walked = False
         prepared = (prepare_plainly if settings.plain else prepare)(target, settings.chains, rng)
-        self._overlay, self._starts, self._z = prepared.overlay, prepared.starts, prepared.starts[:, None]
+        self._overlay: Overlay | Ridges = prepared.overlay
+        self._starts, self._z = prepared.starts, prepared.starts[:, None]
+        self._known_problems, self._plateaus = prepared.problems, prepared.plateaus
         self._plan, self._settings = _first_plan(prepared, settings), settings
-        self.notes, self.problems = (*target.notes, *prepared.notes), prepared.problems
+        self.notes, self.problems = (*prepared.overlay.survey.target.notes, *prepared.notes), prepared.problems
 
     def describe(self) -> str:
         return f"by NUTS after {self._plan.tune:,} tuning steps, aiming to accept {self._plan.target_accept:g}"
 
     def restart(self, found: Diagnostics) -> str | None:
+        if ridges := self._ridges(found):
+            self._overlay, self._starts, self._reshaped = ridges, dispersed_chains(ridges, len(self._starts)), True
+            self._plan = nuts.Plan(self._settings.tune or 250, 0, self._settings.target_accept or 0.9)
+            return f"coordinates that follow the posterior's shape along {ridges.name}"
+        if found.max_r_hat > APART:
+            return None
         share, changes = self._plan.target_accept, []
         higher = [higher for higher in _ACCEPTANCES if higher > share]
         if found.divergences and higher and self._settings.target_accept is None:
             share = higher[0]
             changes.append(f"smaller steps, aiming to accept {share:g}")
-        if len(self._overlay.frames) == 1 and (changes or not self._reshaped):
+        if isinstance(self._overlay, Overlay) and len(self._overlay.frames) == 1 and (changes or not self._reshaped):
             self._overlay, self._starts = refitted(self._overlay, self._z, warped=True)
             self._reshaped = True
             changes.append("coordinates fitted to those draws")
         if changes:
             self._plan = nuts.Plan(self._settings.tune or 500, 0, share)
         return ", and ".join(changes) or None
+
+    def _ridges(self, found: Diagnostics) -> Ridges | None:
+        """Sought once, when small changes will not do. They hold every chain and mode, so that none is lost."""
+        overlay = self._overlay
+        mild = found.kinds == {"divergences"} and found.divergences < _FEW_DIVERGENCES and not self._reshaped
+        if mild or self._walked or not isinstance(overlay, Overlay):
+            return None
+        self._walked = True
+        few = self._z[:, :: max(1, self._z.shape[1] // _HELD)]
+        points = overlay.points(few.reshape(-1, few.shape[2]), self._rng)
+        rival = refitted(overlay, self._z, warped=True)[0] if len(overlay.frames) == 1 else overlay
+        peaks = [frame.shift for frame in overlay.frames if len(overlay.frames) > 1]
+        return roundest(overlay.survey, np.vstack([points, *peaks]), rival)
 
     def advance(self, draws: int) -> Batch:
         plan, overlay, rng = replace(self._plan, draws=draws), self._overlay, self._rng
@@ -179,15 +208,20 @@ class Nuts:
             run = nuts.run(overlay.density, self._starts, seeds, plan, self._cores, report)
         z = run.points.reshape(chains * draws, -1)
 
+        coordinates, visits = survey.target.coordinates, np.zeros(len(self._plateaus))
+
         def continuous(chunk: slice) -> Values:
-            return survey.target.coordinates.constrain(overlay.points(z[chunk], rng), survey.settings)
+            points = overlay.points(z[chunk], rng)
+            visits[:] += [plateau.count(points) for plateau in self._plateaus]
+            return coordinates.constrain(points, survey.settings)
 
         table = self._filler.table(chains, draws, continuous, rng)
+        missed = (plateau.problem(seen / len(z)) for plateau, seen in zip(self._plateaus, visits, strict=True))
+        self.problems = (*self._known_problems, *filter(None, missed))
         step = min(1 + z.size // _CHUNK_CELLS, max(1, draws // 16))
         self._z = run.points[:, (draws - 1) % step :: step].copy()
         self._starts = self._z[:, -1]
-        cost = (survey.code.cost + 20 * z.shape[1] + 200) * len(overlay.frames)
-        return Batch(table, run.statistics, cost * float(run.statistics["n_steps"].sum()))
+        return Batch(table, run.statistics, overlay.cost * float(run.statistics["n_steps"].sum()))
 
 
 def _first_plan(prepared: Prepared, settings: Settings) -> nuts.Plan:

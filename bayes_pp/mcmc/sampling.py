@@ -55,12 +55,7 @@ def sample(bound: BoundModel, settings: Settings, cores: int, progress: bool) ->
             found = result.diagnostics
             if found.ok or settings.draws or settings.plain or allowance < last.work / last.length * FIRST_DRAWS:
                 return result
-            # Chains that are apart are never restarted: that would favour the runs in which they all lose a mode.
-            if (
-                found.kinds & {"divergences", "depth", "bfmi"}
-                and not found.max_r_hat > APART
-                and (how := sampler.restart(found))
-            ):
+            if found.kinds & {"divergences", "depth", "bfmi"} and (how := sampler.restart(found)):
                 cause = counted(found.divergences, "divergence") if found.divergences else "slow progress in the tails"
                 notes.append(f"After {cause}, began again with {how}.")
                 kept = last = sampler.advance(FIRST_DRAWS)

@@ -72,16 +72,21 @@ class Survey:
         ]
         return probes_for([*np.arange(coordinates.shared)[:, None], *blocks], coordinates.size, self.rng)
 
+    def widths_at(self, point: Array) -> Array:
+        """Each coordinate's, given the others."""
+        return find_steps(self.surface.around(point[None]), self.probes, np.ones(len(point)))[0]
+
     def shape_at(self, points: Array, steps: Array, reach: float = 0.5, rounds: int = 4) -> tuple[Frame, Array]:
         """A frame for the curvature averaged over these points, and each coordinate's width given the others."""
         slopes = self.surface.around(points)
         steps = find_steps(slopes, self.probes, steps)[0]
-        frame = Frame.of(points.mean(axis=0), steps, self.target.coordinates.shared)
+        frame = by_axes = Frame.of(points.mean(axis=0), steps, self.target.coordinates.shared)
         for _ in range(rounds):
             frame, change = whiten(slopes, frame, reach)
             if change < 1:
                 break
-        return frame, steps
+        # No coordinate is narrower than it is given the others: if one seems so, a secant has struck a wall.
+        return by_axes if (frame.widths < 1e-4 * steps).any() else frame, steps
 
     def informed(self, points: Array) -> tuple[Survey, Array]:
         """With layers set for what the data say of them near these points; and those points in the new coordinates."""
@@ -122,14 +127,18 @@ class Survey:
     def locate(self, start: Array, inform: bool = False) -> tuple[Survey, Peak]:
         """Climb to a peak, rescaling on the way so that no scale or correlation can stall it."""
         survey, point, steps = self, start[None], np.ones(len(start))
+        settled = _SETTLED_WITH_LAYERS if inform else _SETTLED
         for attempt in range(_ROUNDS_WITH_LAYERS if inform else _ROUNDS):
             if inform:
                 survey, point = survey.informed(point)
             before = survey.surface(point)[0]
             frame, steps = survey.shape_at(point, steps, reach=1e-2, rounds=1 + bool(attempt))
             point, (height,) = climb(survey.surface, frame, point, 40 + 20 * attempt, 1e-4 if inform else 1e-6)
+            if height - before[0] < settled and np.abs(survey.surface(point)[1] * steps).max() > 0.5:
+                # Along a level stretch there is no curvature, and strides made for that only meet its end.
+                point, (height,) = climb(survey.surface, Frame.of(point[0], steps, frame.shared), point, 40, 1e-4)
             collapsed = survey.is_collapsed(point[0], steps)
-            if collapsed or height - before[0] < (_SETTLED_WITH_LAYERS if inform else _SETTLED):
+            if collapsed or height - before[0] < settled:
                 break
         else:
             collapsed = inform  # the layers and the peak keep moving each other

@@ -81,7 +81,7 @@ class Piece:
 
     def element(self, index: int) -> str:
         """The name of what one coordinate of the point stands for."""
-        own = self.transform.kind != "other" and not self.variable.is_series
+        own = self.transform.kind != "other" and not (self.layer and self.layer.turned)
         return self.variable.element_names()[index - self.start] if own else self.name
 
 
@@ -131,6 +131,9 @@ class Coordinates:
     def piece_at(self, index: int) -> Piece:
         return next(piece for piece in self.pieces if piece.place.start <= index < piece.place.stop)
 
+    def element(self, index: int) -> str:
+        return self.piece_at(index).element(index)
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -166,7 +169,7 @@ def target_of(bound: BoundModel, plain: bool) -> Target:
     reduced = Reduced(bound.likelihood, 0, ()) if plain else reduce(bound.likelihood)
     discrete = {name: variable for name, variable in bound.unknowns.items() if variable.law.discrete}
     factors = [*reduced.factors, *(f for f in bound.prior if not f.unknowns.isdisjoint(discrete))]
-    summed = sum_out(discrete, [factor.log_density() for factor in factors])
+    summed = sum_out(discrete, [*(factor.log_density() for factor in factors), *(t.log_odds for t in thresholds)])
     notes = list(reduced.notes)
     if thresholds:
         names = ", ".join(threshold.variable.name for threshold in thresholds)
@@ -193,12 +196,16 @@ def coordinates_of(bound: BoundModel, plain: bool, with_layers: bool = True) -> 
         transform = transform_of(variable, supports.ends[name])
         piece = Piece(variable, transform, g.unknown(f"~z {name}", transform.shape), None, g.number(1))
         if with_layers and not plain and name not in supports.moved and variable.law.unknowns <= continuous.keys():
-            noise, gain = _noise(name, bound, needs), _gain(variable, bound, needs)
+            noise, gain, design = _noise(name, bound, needs), _gain(variable, bound, needs), _design(variable, bound)
             information, pull = (g.unknown(setting, transform.shape) / (noise * noise) for setting in piece.settings)
             # With hardly more rows than values their sd is vague, and the data make a funnel of their own.
             rows = sum(prod(factor.shape) for factor in bound.likelihood)
-            funnel = bool(noise.unknowns) and rows <= piece.z.size + _SPARE_ROWS and _is_local(variable)
-            if layer := layer_of(variable, transform, piece.z, Settings(information, pull), gain, funnel):
+            funnel = (
+                bool(noise.unknowns)
+                and rows <= piece.z.size + _SPARE_ROWS
+                and (_is_local(variable) or design is not None)
+            )
+            if layer := layer_of(variable, transform, piece.z, Settings(information, pull), gain, funnel, design):
                 piece = replace(piece, layer=layer, noise=noise)
                 needs[name] |= noise.unknowns | (gain.unknowns if gain else set())
         pieces[name] = piece
@@ -229,6 +236,16 @@ def _shares(piece: Piece, stop: int, size: int, bound: BoundModel) -> bool:
 def _is_local(variable: Variable) -> bool:
     """Whether each row has to do with just one of its elements, unlike the coefficients of a regression."""
     return not variable.dims or any(dim.kind in ("group", "rows") for dim in variable.dims)
+
+
+def _design(variable: Variable, bound: BoundModel) -> Array | None:
+    """The one matrix of data that multiplies a vector of Normal coefficients with one prior sd."""
+    law = variable.law
+    if law.family.name != "Normal" or law["sd"].size > 1 or len(variable.shape) != 1:
+        return None
+    nodes = g.walk([node for factor in bound.likelihood for node, _ in factor.nodes()])
+    designs = [node.args[0] for node in nodes if node.op == "matvec" and node.args[1] is variable.node]
+    return designs[0].array if len(designs) == 1 and designs[0].is_constant and designs[0].ndim == 2 else None
 
 
 def _needs(variable: Variable, ends: Ends) -> set[str]:

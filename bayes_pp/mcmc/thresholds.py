@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_pp import graph as g
 from bayes_pp.families import FAMILIES, Law
-from bayes_pp.graph import Array
+from bayes_pp.graph import Array, Node
 from bayes_pp.model import forward
 from bayes_pp.model.bound import BoundModel, Variable
 
@@ -21,6 +21,8 @@ class Threshold:
     lows: Array
     highs: Array
     """The ends of each interval that has some of the prior's mass."""
+    log_odds: Node
+    """Of the chosen interval's prior mass against an equal share. A law's own probabilities could round to zero."""
 
     def draw(self, values: dict[str, Array], count: int, rng: np.random.Generator) -> dict[str, Array]:
         """The unknown's value, in place of its interval's number."""
@@ -36,15 +38,15 @@ def as_intervals(bound: BoundModel) -> tuple[BoundModel, tuple[Threshold, ...]]:
         if (edges := _compared_with(variable, bound)) is None:
             continue
         lows, highs = np.r_[-np.inf, edges], np.r_[edges, np.inf]
-        masses = np.exp(g.evaluate([variable.law.log_mass(g.data(lows), g.data(highs))], {})[0])
-        if not abs(np.nansum(masses) - 1) < 1e-9:
+        (logs,) = g.evaluate([variable.law.log_mass(g.data(lows), g.data(highs))], {})
+        if not abs(np.nansum(np.exp(logs)) - 1) < 1e-9:
             continue
-        lows, highs, masses = (array[masses > 0] for array in (lows, highs, masses))
-        law = Law(FAMILIES["Categorical"], (g.data(masses / masses.sum()),))
-        interval = Variable(variable.name, (), law, variable.span, states=range(len(masses)))
+        lows, highs, logs = (array[logs > -np.inf] for array in (lows, highs, logs))
+        law = Law(FAMILIES["Categorical"], (g.data(np.full(len(logs), 1 / len(logs))),))
+        interval = Variable(variable.name, (), law, variable.span, states=range(len(logs)))
         inside = np.where(np.isfinite(lows), np.nextafter(lows, np.inf), np.nextafter(highs, -np.inf))
         bound = _substituted(bound, interval, g.take(g.data(inside), interval.node))
-        thresholds.append(Threshold(variable, lows, highs))
+        thresholds.append(Threshold(variable, lows, highs, g.take(g.data(logs + np.log(len(logs))), interval.node)))
     return bound, tuple(thresholds)
 
 
@@ -63,11 +65,11 @@ def _compared_with(variable: Variable, bound: BoundModel) -> Array | None:
     return edges[np.isfinite(edges)] if np.isfinite(edges).any() else None
 
 
-def _is(node: g.Node, name: str) -> bool:
+def _is(node: Node, name: str) -> bool:
     return node.op == "unknown" and node.detail == name
 
 
-def _substituted(bound: BoundModel, interval: Variable, value: g.Node) -> BoundModel:
+def _substituted(bound: BoundModel, interval: Variable, value: Node) -> BoundModel:
     observed, imputed = (
         {
             name: replace(seen, likelihood=tuple(f.substitute({interval.name: value}) for f in seen.likelihood))

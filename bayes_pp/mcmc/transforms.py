@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_pp import graph as g
 from bayes_pp.families.constraints import CORRELATION, COVARIANCE, SIMPLEX, ZERO_SUM
-from bayes_pp.graph import Node, Shape
+from bayes_pp.graph import Array, Node, Shape
 from bayes_pp.mcmc.supports import Ends
 from bayes_pp.model.bound import Variable
 
@@ -49,6 +49,24 @@ def _bounded(shape: Shape, lower: Node | None, upper: Node | None) -> Transform:
     if upper is not None:
         return Transform("below", shape, lambda u: (upper - g.exp(-u), -g.total(u)), lambda x: -g.log(upper - x))
     return Transform("real", shape, lambda u: (u, g.number(0)), lambda x: x)
+
+
+def stretched(transform: Transform, edge: Array, rate: Array) -> Transform:
+    """Past an edge, on the side of its rate's sign, equal steps go exponentially further. Zero does nothing."""
+    divisor = g.data(np.where(rate == 0, 1, rate))
+
+    def beyond(u: Node) -> Node:
+        return g.apply("maximum", (u - g.data(edge)) * g.data(rate), g.number(0))
+
+    def forward(u: Node) -> tuple[Node, Node]:
+        value, jacobian = transform.forward(u + (g.apply("expm1", beyond(u)) - beyond(u)) / divisor)
+        return value, jacobian + g.total(beyond(u))
+
+    def inverse(value: Node) -> Node:
+        x = transform.inverse(value)
+        return g.where(beyond(x), g.data(edge) + g.apply("log1p", beyond(x)) / divisor, x)
+
+    return Transform("other", transform.shape, forward, inverse)
 
 
 def _first_and_rest(x: Node) -> tuple[Node, Node]:

@@ -50,10 +50,14 @@ class Warp:
     @staticmethod
     def of_profile(surface: Surface) -> Warp | None:
         """For a density of one coordinate."""
-        heights = surface(_PROFILE[:, None])[0]
-        masses = np.exp(heights - heights.max()) * np.hypot(1, _PROFILE)
+        return Warp.of_masses(_PROFILE, surface(_PROFILE[:, None])[0] + np.log(np.hypot(1, _PROFILE)))
+
+    @staticmethod
+    def of_masses(places: Array, log_masses: Array) -> Warp | None:
+        """For one coordinate, with these masses around the places of a fine grid."""
+        masses = np.exp(log_masses - log_masses.max())
         below = (np.cumsum(masses) - masses / 2) / masses.sum()
-        return Warp.through(np.interp(ndtr(_KNOTS), below, _PROFILE)[None])
+        return Warp.through(np.interp(ndtr(_KNOTS), below, places)[None])
 
     def settings(self) -> dict[str, Array]:
         secants = np.diff(self.quantiles) / _STEP

@@ -6,6 +6,9 @@ from scipy import stats
 from scipy.special import expit, gammaln, softmax
 
 import bayes_pp as bp
+from bayes_pp.mcmc.ridges import followed
+from bayes_pp.mcmc.survey import Survey
+from bayes_pp.mcmc.target import target_of
 
 LEVELS = (0.02, 0.25, 0.5, 0.75, 0.98)
 SCHOOLS = {"y": np.array([28, 8, -3, 7, -1, 1, 18, 12]), "se": np.array([15, 10, 16, 11, 9, 11, 10, 18])}
@@ -39,7 +42,70 @@ def step_in_time(c):
     )
 
 
+def on_log_grid(log_density, low, high):
+    """For a density of the logarithm."""
+    quantile = on_grid(log_density, low, high)
+    return lambda level: np.exp(quantile(level))
+
+
+def given_scale(y, design, prior_sd, sd):
+    """The log density of y = design b + noise, with b ~ Normal(0, prior_sd) integrated out by hand."""
+    variances, axes = np.linalg.eigh(design @ design.T)
+    total = np.clip(variances, 0, None)[:, None] * prior_sd**2 + sd**2
+    return stats.norm.logpdf((y @ axes)[:, None], 0, np.sqrt(total)).sum(axis=0)
+
+
+DOSE = np.linspace(0.1, 2, 12)
+RESPONSE = 10 * DOSE / (8 + DOSE) + 0.1 * np.sin(40 * DOSE)
+WIDE = np.random.default_rng(0).normal(size=(8, 15))
+GROUP = np.arange(24) % 6
+GROUPED = np.array([1.2, -1, 0.1, 0.6, -0.7, 0])[GROUP] + np.sin(np.arange(24) ** 2)
+
+
+def half_dose(log_k):
+    """With the top of the curve integrated out."""
+    shape = DOSE[:, None] / (np.exp(log_k) + DOSE[:, None])
+    precision, pull = 1e-4 + (shape**2).sum(axis=0) / 0.01, RESPONSE @ shape / 0.01
+    return stats.norm.logpdf(log_k, 0, 2) + (pull**2 / precision - np.log(precision)) / 2
+
+
+def vague(log_x):
+    return 0.01 * (log_x - np.exp(log_x))
+
+
 CASES = {
+    "a long curved ridge": (
+        "top ~ Normal(0, sd=100); k ~ LogNormal(0, sdlog=2); observe y ~ Normal(top * x / (k + x), sd=0.1)",
+        {"x": DOSE, "y": RESPONSE},
+        "k",
+        lambda: on_log_grid(half_dose, -5, 12),
+    ),
+    "two curved ridges": (
+        "a ~ Normal(0, sd=10); b ~ Normal(1, sd=10); observe y ~ Normal(a * b, sd=0.2)",
+        {"y": 5},
+        "a",
+        lambda: on_grid(
+            lambda a: stats.norm.logpdf(a, 0, 10) + stats.norm.logpdf(5, a, np.hypot(0.2, 10 * a)), -60, 60
+        ),
+    ),
+    "more coefficients than rows": (
+        "b ~ Normal(0, sd=1, size=15); s ~ HalfNormal(scale=1); observe y ~ Normal(X @ b, sd=s)",
+        {"X": WIDE, "y": WIDE[:, 0]},
+        "s",
+        lambda: on_grid(lambda s: given_scale(WIDE[:, 0], WIDE, 1, s) - s**2 / 2, 0, 8),
+    ),
+    "a plateau under a vague prior on a group sd": (
+        "s ~ Gamma(0.01, rate=0.01); a[g] ~ Normal(0, sd=s); observe y ~ Normal(a[g], sd=0.8)",
+        {"g": GROUP, "y": GROUPED},
+        "s",
+        lambda: on_log_grid(lambda u: vague(u) + given_scale(GROUPED, np.eye(6)[GROUP], np.exp(u), 0.8), -1500, 5),
+    ),
+    "a plateau in each of two rates": (
+        "r ~ Gamma(0.01, rate=0.01, size=2); observe y ~ Poisson(r + 8)",
+        {"y": [20, 22]},
+        "r[1]",
+        lambda: on_log_grid(lambda u: vague(u) + stats.poisson.logpmf(22, np.exp(u) + 8), -1500, 5),
+    ),
     "two far modes": (TWO_MODES, {"y": FAR}, "m", lambda: on_grid(two_modes, -80, 80)),
     "modes far outside any start": (
         "m ~ Flat(); observe y ~ Cauchy(m, 1)",
@@ -203,6 +269,7 @@ def test_plain_runs_lose_a_mode_and_the_check_never_passes_them(fit):
         ),
         ("k ~ Flat(lower=0); observe y ~ StudentT(k, 0, scale=1)", {"y": [2, -8, 0.3]}, "k escapes to infinity"),
         ("c ~ Flat(lower=0, size=2); observe y ~ BetaBinomial(9, c[0], c[1])", {"y": [2, 8, 3]}, "to infinity"),
+        ("a ~ Flat(); b ~ Flat(); observe y ~ Normal(a * b, sd=0.2)", {"y": 5}, "escapes to (minus )?infinity"),
         ("b ~ Flat(); observe y ~ Poisson(exp(b))", {"y": [0, 0]}, "b"),
     ],
 )
@@ -211,19 +278,18 @@ def test_a_posterior_that_does_not_exist_is_refused(text, data, words, fit):
         fit(text, data)
 
 
-def test_more_unknowns_than_rows_fit_exactly_and_still_have_a_posterior(fit, assert_share):
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(8, 14)), rng.normal(0, 6, 8)
-    text = "b ~ Normal(0, sd=1, size=14); s ~ LogNormal(1, sdlog=0.5); observe y ~ Normal(X @ b, sd=s)"
-    variances, axes = np.linalg.eigh(X @ X.T)
+def test_mass_past_what_can_be_computed_is_a_problem(fit):
+    text = "m ~ Beta(1, 1); a ~ Gamma(0.01, rate=0.01); observe y ~ BetaBinomial(20, m / a, (1 - m) / a)"
+    with pytest.warns(bp.DiagnosticWarning, match="past where its density can be computed"):
+        fit(text, {"y": [0, 1, 2, 2, 4, 5, 9, 3, 1, 6]}, draws=1000)
 
-    def log_density(s):
-        rows = stats.norm.logpdf((y @ axes)[:, None], 0, np.sqrt(variances[:, None] + s**2))
-        return stats.lognorm.logpdf(s, 0.5, scale=np.e) + rows.sum(axis=0)
 
-    assert_share(fit(text, {"X": X, "y": y}).draws("s") < on_grid(log_density, 0.01, 40)(0.5), 0.5)
-    with pytest.warns(bp.DiagnosticWarning):
-        fit(text.replace("LogNormal(1, sdlog=0.5)", "HalfNormal(scale=1)"), {"X": X, "y": y / 6}, draws=10)
+def test_a_ridge_is_not_followed_if_it_would_lose_a_mode():
+    bound = bp.Model("a ~ Normal(0, sd=1)\nb ~ Normal(0, sd=3)\nobserve y ~ Normal(b^2 - a / 9, sd=1)")._bind({"y": 4})
+    survey = Survey.of(target_of(bound, False), np.random.default_rng(0))
+    with np.errstate(all="ignore"):
+        assert followed(survey, 0, np.array([[0.0, 2], [1, 2.1]]))
+        assert followed(survey, 0, np.array([[0.0, 2], [1, -2.1]])) is None
 
 
 @pytest.mark.filterwarnings("ignore::bayes_pp.DiagnosticWarning")

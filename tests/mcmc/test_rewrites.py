@@ -13,8 +13,12 @@ from bayes_pp import graph as g
 from bayes_pp.mcmc.frames import Frame
 from bayes_pp.mcmc.modes import Overlay
 from bayes_pp.mcmc.reduction import reduce
+from bayes_pp.mcmc.ridges import Ridge, Ridges
+from bayes_pp.mcmc.samplers import discrete_log_evidence
+from bayes_pp.mcmc.sections import Section
 from bayes_pp.mcmc.survey import Survey
 from bayes_pp.mcmc.target import target_of
+from bayes_pp.mcmc.transforms import stretched
 from bayes_pp.mcmc.warps import Warp
 from bayes_pp.model.bound import log_total
 
@@ -49,6 +53,7 @@ REWRITES = {
     "beta layer": (SCALE + "a[g] ~ Beta(s, 2 * s); observe count ~ Binomial(6, a[g])", "Centred"),
     "non-centred by hand": (SCALE + "e[g] ~ Normal(0, sd=1); observe y ~ Normal(1 + s * e[g], sd=2)", "Centred"),
     "shared noise": (SCALE + "n ~ Gamma(2, rate=1); a[g] ~ Normal(0, sd=s); observe y ~ Normal(a[g], sd=n)", "Centred"),
+    "coefficients": (SCALE + "b ~ Normal(1, sd=s, size=3); observe y ~ Normal(X @ b, sd=2)", "Centred"),
     "vectors": (
         "s ~ HalfNormal(scale=1, size=2); a[g] ~ MvNormal([1, 2], sd=s, corr=[[1, 0.4], [0.4, 1]]); "
         "observe y ~ Normal(a[g, 0] + a[g, 1] * x, sd=2)",
@@ -166,6 +171,68 @@ def test_overlaid_modes_keep_the_total_mass_whatever_their_frames(seed):
     grid = np.linspace(-60, 60, 24_001)[:, None]
     overlaid = Overlay(survey, frames, rng.normal(size=3)).density.map(grid)[0]
     assert logsumexp(overlaid) == pytest.approx(logsumexp(survey.surface(grid)[0]), abs=1e-8)
+
+
+@seeded
+@given(SEEDS)
+def test_ridges_keep_the_total_mass_whatever_their_sections(seed):
+    rng = np.random.default_rng(seed)
+    survey = Survey.of(target_of(bind("a ~ Normal(0, sd=1); b ~ Normal(a^2 / 4, sd=1)", None), False), rng)
+
+    def ridge(places):
+        sections = [
+            Section(t, rng.normal(0, 0.3, 1), rng.uniform(1.5, 2, (1, 1)), -((t - places.mean()) ** 2) / 2)
+            for t in places
+        ]
+        return Ridge.through(sections, survey.target.coordinates.pieces[0].start)
+
+    # Far enough out, the cut between two ridges costs the grid nothing.
+    ridges = Ridges(survey, (ridge(np.linspace(-8, 7, 6)), ridge(np.linspace(8, 22, 4))))
+    z = np.stack(np.meshgrid(np.arange(-6, 6, 0.004), np.arange(-12, 12, 0.2)), axis=-1).reshape(-1, 2)
+    heights = ridges.density.map(z)[0]
+    assert logsumexp(heights) + np.log(0.004 * 0.2) == pytest.approx(0, abs=1e-4)
+    assert logsumexp(ridges.images(z[::97])[1], axis=1) == pytest.approx(heights[::97])
+
+
+@seeded
+@given(SEEDS)
+def test_a_stretch_has_the_stated_jacobian_and_inverse(seed):
+    rng, u = np.random.default_rng(seed), g.unknown("u", (3,))
+    (piece,) = target_of(bind("x ~ Gamma(2, rate=1, size=3)", None), False).coordinates.pieces
+    transform = stretched(piece.transform, np.array([-1, 1, 0]), np.array([-0.5, 0.3, 0]))
+    value, log_jacobian = transform.forward(u)
+    point = rng.normal([-2, 2, 0], 1.5)
+    stated, back = g.evaluate([log_jacobian, transform.inverse(value)], {"u": point})
+    slopes = jacobian(lambda points: g.evaluate_batch([g.log(value)], {"u": points})[0], point)
+    assert stated == pytest.approx(np.log(np.diag(slopes) * g.evaluate([value], {"u": point})[0]).sum(), abs=1e-6)
+    assert back == pytest.approx(point)
+
+
+MATRIX = [[1, 0.3, 0.1], [0.3, 1, -0.2], [0.1, -0.2, 1]]
+
+
+@pytest.mark.parametrize("states", [2, 3, 4])
+@pytest.mark.parametrize(
+    ("law", "y"),
+    [
+        ("LKJ(eta=k^2)", MATRIX),
+        ("Wishart(df=3 + k, scale=k * M)", MATRIX),
+        ("InverseWishart(df=3 + k, scale=k * M)", MATRIX),
+        ("MvStudentT(k, [0, 1, 2] * k, scale=M)", [1, 0, 2]),
+        ("MvNormal([0, 1, 2] * k, cov=k * M)", [1, 0, 2]),
+        ("MvNormal([0, 1, 2] * k, cov=M)", [[1, 0, 2], [3, 1, 0]]),
+        ("MvStudentT(k, [0, 1, 2], scale=M)", [[1, 0, 2], [3, 1, 0]]),
+        ("Multinomial(6, softmax([1, 2, 3] * k))", [1, 3, 2]),
+        ("ZeroSumNormal(sd=k)", [1, -3, 2]),
+        ("Dirichlet([1, 2, 3] * k)", [0.2, 0.3, 0.5]),
+        ("DirichletMultinomial(6, [1, 2, 3] * k)", [1, 3, 2]),
+        ("Triangular(lower=-k, mode=3, upper=3)", 3),
+    ],
+)
+def test_states_are_never_mixed_up_with_a_family_s_own_axes(law, y, states):
+    text = f"k ~ DiscreteUniform(1, {states}); observe y ~ {law}"
+    bound = bind(f"M = {MATRIX}; {text}", {"y": y})
+    assert discrete_log_evidence(target_of(bound, False)) == pytest.approx(as_written(bound, {}))
 
 
 def test_new_data_of_the_same_shape_reuse_the_code_but_not_the_answer():

@@ -10,7 +10,7 @@ import pytest
 
 import bayes_pp as bp
 from bayes_pp import jit
-from bayes_pp.mcmc import lowering, nuts, progress, sampling
+from bayes_pp.mcmc import lowering, nuts, progress, ridges, sampling
 
 GROUPS = "t ~ HalfNormal(scale=2); a[g] ~ Normal(0, sd=t); observe y ~ StudentT(4, a[g], scale=1)"
 DATA = {"g": np.arange(20) % 5, "y": np.sin(np.arange(20))}
@@ -43,11 +43,13 @@ def test_short_chains_are_lengthened_not_replaced(fit, monkeypatch):
     assert any("lengthened the same chains" in note for note in longer.notes)
 
 
-def test_divergences_bring_smaller_steps(fit):
+@pytest.mark.parametrize(("largest", "remedy"), [(200, "coordinates that follow"), (0, "smaller steps")])
+def test_divergences_bring_better_coordinates_or_else_smaller_steps(largest, remedy, fit, monkeypatch):
+    monkeypatch.setattr(ridges, "_MOST_COORDINATES", largest)
     result = fit(
         "m ~ Normal(0, sd=10); s ~ HalfNormal(scale=5); observe y ~ Normal(m, sd=s, lower=1)", {"y": [1.1, 2, 4, 1.5]}
     )
-    assert any("began again with smaller steps" in note for note in result.notes)
+    assert any(f"began again with {remedy}" in note for note in result.notes)
     assert result.diagnostics.ok
 
 
