@@ -125,8 +125,12 @@ class Fixed:
         """Of the untruncated form, between the bounds."""
         return self._up_to(np.array(np.inf) if self.upper is None else self.upper)
 
+    def _divisor(self) -> Array:
+        """Truncating a mixture may leave a component no mass, and so no weight."""
+        return np.where(self.weight > 0, self.mass(), 1)
+
     def cdf(self, x: Array) -> Array:
-        return np.clip(self._up_to(x) / self.mass(), 0, 1) if self.truncated else self._tail(x)
+        return np.clip(self._up_to(x) / self._divisor(), 0, 1) if self.truncated else self._tail(x)
 
     def log_density(self, x: Array) -> Array:
         lower, upper = self.support()
@@ -135,7 +139,7 @@ class Fixed:
             inside = inside & (x == np.floor(x))
         logs = self.form.log_density(x, *self.parameters)
         logs = np.where(inside & ~np.isnan(logs), logs, -np.inf)
-        return logs - np.log(self.mass()) if self.truncated else logs
+        return logs - np.log(self._divisor()) if self.truncated else logs
 
 
 def conditional_of(law: Law) -> Conditional:

@@ -115,7 +115,10 @@ class Lines:
             logs = self._raw(cut, np.vstack([edges[:, cut], 0.7 * edges[:, cut]]).T)
             level[:, cut] = (np.abs(logs[:, :2] - logs[:, 2:]) < 1e-6).T & (np.abs(edges[:, cut]) > 9)
         for side, line in np.argwhere(np.isinf(self.panels.tails) | level):
-            if level[side, line] or abs(edges[side, line]) > (1e9 if self.axis.is_line else 9):
+            # Inner integrals that are lost in rounding can make a far tail seem to rise.
+            height = self._raw(np.array([line]), edges[side, line].reshape(1, 1))[0, 0]
+            lost = len(self.order) > 1 and not self.panels.top[line] - 100 < height < np.inf
+            if not lost and (level[side, line] or abs(edges[side, line]) > (1e9 if self.axis.is_line else 9)):
                 raise escaping(name, float(self.axis.upper if bool(side) == self.axis.rises else self.axis.lower))
             raise Unsure(f"the density is still rising where {name} can be followed no further")
 

@@ -26,6 +26,11 @@ from bayes_pp.model.states import probe, states_of
 from bayes_pp.model.values import Dim, Dims, Value, fault, shape_of
 
 CONSTANTS = {"pi": np.pi, "inf": np.inf}
+_HABITS = {
+    "e": "For a power of e, write exp(x).",
+    "i": "Leave out the index: a line applies to every row.",
+    **{other: f"Write {ours}." for other, ours in {"π": "pi", "Inf": "inf", "True": "true", "False": "false"}.items()},
+}
 
 
 def bind(program: Program, data: Data, *, need_observations: bool = True) -> BoundModel:
@@ -155,6 +160,7 @@ class Binder(Expressions):
                 return Value(g.number(CONSTANTS[name.name]))
             match = closest(name.name, [*self.offered, *self.program.definitions])
             fix = f"Did you mean {match}?" if match else did_you_mean(name.name, self.offered, "names in the data")
+            fix = _HABITS.get(name.name, fix)
             raise DataError(f"{name.name} is neither defined in the model nor in the data", name.span, fix)
         if 0 in column.shape:
             raise DataError(f"{name.name} has no rows", name.span)
@@ -208,6 +214,10 @@ class Binder(Expressions):
         if variable.is_series and law["coefficients"].shape[-1] > 1 and "start_sd" not in distribution.arguments:
             raise ModelError(
                 "with several coefficients, the first values need a law of their own", span, "Give start_sd=."
+            )
+        if variable.is_series and law["start_sd"].is_constant and not np.isfinite(law["start_sd"].array).all():
+            raise ModelError(
+                "a series is stationary only if its coefficient is between -1 and 1", span, "Give start_sd=."
             )
         require_finite(
             [node for node, _ in law.nodes()], f"the line for {name}", statement.span, observing.open_ends(law)

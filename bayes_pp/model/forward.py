@@ -21,6 +21,7 @@ from bayes_pp.model import density
 from bayes_pp.model.bound import Factor, Variable
 
 _REJECTION_ROUNDS = 8
+_MOST_LOG_ODDS = 18
 
 
 def _memory() -> float:
@@ -93,9 +94,17 @@ class Simulation:
         return results
 
 
+def _with_digits(law: Law) -> Law:
+    """A NegativeBinomial whose p would round to 1 is a Poisson, to eight digits, and so is one with the same mean."""
+    if law.family.name == "NegativeBinomial" and law["p"].op == "inv_logit":
+        excess = g.apply("maximum", (odds := law["p"].args[0]) - _MOST_LOG_ODDS, 0)
+        return replace(law, parameters=(law["successes"] * g.exp(-excess), g.inv_logit(odds - excess)))
+    return replace(law, components=tuple(map(_with_digits, law.components)))
+
+
 def at_points(law: Law, values: Mapping[str, Array], rank: int) -> Law:
     """The law with constant nodes, which have an axis for the points in front of `rank` others."""
-    nodes = list(law.nodes())
+    nodes = list((law := _with_digits(law)).nodes())
     arrays = iter(g.evaluate_batch([node for node, _ in nodes if OWN not in node.unknowns], values))
 
     def constant(node: Node, core: int) -> Node:
@@ -242,6 +251,17 @@ def _truncate(result: Array, law: Law, rng: np.random.Generator) -> Array:
     from_left = call("ppf", left + chances * (call("cdf", high, *parameters) - left), *parameters)
     from_right = call("isf", right - chances * (right - call("sf", high, *parameters)), *parameters)
     drawn = np.where(left < 0.5, from_left, from_right)
-    # So far out that the tail's probability underflows, all the mass is at the nearer bound.
-    result[outside] = np.clip(np.where(np.isfinite(drawn), drawn, np.where(left < 0.5, high, low)), low, high)
+    if not np.isfinite(drawn).all():
+        drawn = np.where(np.isfinite(drawn), drawn, _far_out(law, low, high, left < 0.5, chances, parameters))
+    result[outside] = np.clip(drawn, low, high)
     return result
+
+
+def _far_out(law: Law, low: Array, high: Array, leftwards: Array, chances: Array, parameters: list[Array]) -> Array:
+    """Where a tail's probability underflows, its log density is all but a straight line from the nearer bound."""
+    start, sign = np.where(leftwards, high, low), np.where(leftwards, -1, 1)
+    step = 1 if law.discrete else 1e-6 * np.abs(start)
+    near, far = (law.family.evaluate("logpdf", start + sign * k * step, *parameters) for k in (0, 1))
+    rate = (near - far) / step
+    distance = -np.log1p(chances * np.expm1(-rate * (high - low + law.discrete))) / rate
+    return start + sign * np.where(np.isfinite(distance), np.floor(distance) if law.discrete else distance, 0)

@@ -78,8 +78,8 @@ def _mean(x: Node, axis: int) -> Node:
     return _sum(x, axis) / _count(x, axis)
 
 
-def _sd(x: Node, axis: int) -> Node:
-    return g.sqrt(_sum((x - g.expand(_mean(x, axis), axis)) ** 2, axis) / (_count(x, axis) - 1))
+def _variance(x: Node, axis: int) -> Node:
+    return _sum((x - g.expand(_mean(x, axis), axis)) ** 2, axis) / (_count(x, axis) - 1)
 
 
 def _max(x: Node, axis: int) -> Node:
@@ -97,6 +97,13 @@ def _reduction(name: str, reduce: Callable[[Node, int], Node], about: str, pairw
         return Value(reduce(x.node, at), x.dims[:at] + x.dims[at + 1 :])
 
     return Function(name, "x, other?, axis=?" if pairwise else "x, axis=?", about, call, summary=True)
+
+
+def _median(site: Site, x: Value) -> Value:
+    if not _array(site, x).node.is_constant:
+        raise ModelError("median takes data, not unknowns", site.span)
+    known = x.node.array[~np.isnan(x.node.array)]
+    return Value(g.data(np.median(known) if known.size else np.nan))
 
 
 def _length(site: Site, x: Value) -> Value:
@@ -172,6 +179,19 @@ def _transpose(site: Site, x: Value) -> Value:
     return Value(g.transpose(x.node), x.dims[::-1])
 
 
+def _inverse(site: Site, x: Value) -> Value:
+    if not x.node.is_constant:
+        raise ModelError("inverse takes data, not unknowns", site.span, "Give precision= in place of cov=.")
+    if len(x.dims) != 2 or _side(site, x.dims[0]).size != x.dims[1].size:
+        raise ModelError("inverse takes a square matrix", site.span)
+    result, matrix = g.apply("inverse", x.node), x.node.array
+    # A column that others add up to may get past the factorisation by rounding.
+    if not (np.allclose(matrix, matrix.T) and (np.diag(result.array) * np.diag(matrix) < 1e13).all()):
+        fix = "For transpose(X) @ X, drop a column that others add up to."
+        raise fault(x.node)("inverse takes a symmetric, positive definite matrix", site.span, fix)
+    return Value(result, x.dims[::-1])
+
+
 def _matern(order: int) -> Callable[[Node, Node], Node]:
     def shape(distance: Node, length: Node) -> Node:
         r = distance * (np.sqrt(order) / length)
@@ -236,7 +256,9 @@ _ALL = (
     ),
     _reduction("sum", _sum, "Of all elements, or along one axis. Summaries skip missing values."),
     _reduction("mean", _mean, "As `sum`."),
-    _reduction("sd", _sd, "Divides by n − 1."),
+    _reduction("var", _variance, "Divides by n − 1."),
+    _reduction("sd", lambda x, axis: g.sqrt(_variance(x, axis)), "The square root of `var`."),
+    Function("median", "x", "Of data.", _median, summary=True),
     _reduction("min", lambda x, axis: -_max(-x, axis), "With two values, the smaller of each pair.", "minimum"),
     _reduction("max", _max, "With two values, the larger of each pair.", "maximum"),
     Function("len", "x", "The length of the first axis.", _length, summary=True),
@@ -244,6 +266,7 @@ _ALL = (
     Function("diag", "x", "A diagonal matrix from a vector, or a matrix's diagonal.", _diag),
     Function("identity", "n", "The identity matrix.", _identity),
     Function("transpose", "x", "Of a matrix.", _transpose),
+    Function("inverse", "x", "Of a symmetric, positive definite matrix of data, as in a g-prior.", _inverse),
     Function(
         "bspline", "x, size=, degree=3", "A matrix of `size` basis functions, with knots at quantiles of x.", _bspline
     ),

@@ -28,6 +28,7 @@ _OTHER_NAMES = {
 }  # fmt: skip
 _KNOWN_AS = {other: name for name in FAMILIES for other in (name.lower(), *_OTHER_NAMES.get(name, "").split())}
 _OTHER_FUNCTIONS = {
+    "inv": "inverse", "solve": "inverse",
     "sigmoid": "inv_logit", "expit": "inv_logit", "logistic": "inv_logit", "plogis": "inv_logit", "ilogit": "inv_logit",
     "Phi": "inv_probit", "phi": "inv_probit", "pnorm": "inv_probit", "ifelse": "where", "switch": "where", "std": "sd",
     "ln": "log", "length": "len", "maximum": "max", "minimum": "min", "eye": "identity", "t": "transpose",
@@ -35,9 +36,8 @@ _OTHER_FUNCTIONS = {
 # Functions that are written some other way; the nearest name would often be a different function.
 _FORMULAS = {
     "pow": "x^y", "square": "x^2", "c": "a list, [1, 2]", "step": "(x >= 0)", "inprod": "x @ y", "dot": "x @ y",
-    "var": "sd(x)^2", "gamma": "exp(lgamma(x))", "log2": "log(x) / log(2)", "sinh": "(exp(x) - exp(-x)) / 2",
+    "gamma": "exp(lgamma(x))", "log2": "log(x) / log(2)", "sinh": "(exp(x) - exp(-x)) / 2",
     "cosh": "(exp(x) + exp(-x)) / 2", "probit": "its inverse, inv_probit, on the other side",
-    "median": "its value as a number, or give it with the data",
 }  # fmt: skip
 _OTHER_ARGUMENTS = {"observed": "Start the line with `observe`.", "shape": "For several copies, write size=."}
 

@@ -222,3 +222,19 @@ def test_a_density_may_be_zero_on_one_branch():
 )
 def test_a_density_is_bounded_where_it_ends(formula, ends):
     assert bp.Model(f"p ~ Density({formula})").exact().prior["p"].support() == ends
+
+
+def test_a_g_prior_shrinks_least_squares_by_a_known_share():
+    X, y = np.array([[1, 0], [1, 1], [1, 2], [1, 5]]), np.array([1, 2, 2, 7])
+    model = bp.Model("b ~ MvNormal(0, cov=3 * inverse(transpose(X) @ X))\nobserve y ~ Normal(X @ b, sd=1)")
+    posterior = model.exact({"X": X, "y": y}).posterior
+    assert [posterior[f"b[{i}]"].mean() for i in (0, 1)] == pytest.approx(0.75 * np.linalg.lstsq(X, y)[0])
+    with pytest.raises(bp.DataError, match="positive definite"):
+        model.exact({"X": X[:, [1, 1]] * [0.1, 0.3], "y": y})
+
+
+def test_median_and_variance_skip_gaps_and_keep_their_fitted_values():
+    model = bp.Model("a ~ Normal(median(y), var=var(y))\nobserve y ~ Normal(a * (x - median(x)), sd=1)")
+    exact = model.exact({"y": [1, None, 2, 9], "x": [0, 1, 3, 8]})
+    assert (exact.prior["a"].mean(), exact.prior["a"].var()) == pytest.approx((2, 19))
+    assert exact.prior_predictive("y", {"x": 5}).mean() == pytest.approx(2 * (5 - 2))

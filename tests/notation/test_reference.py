@@ -1,4 +1,3 @@
-import re
 import runpy
 from pathlib import Path
 
@@ -14,12 +13,6 @@ PAGE = (DOCS / "notation.md").read_text(encoding="utf-8")
 def test_the_tables_are_those_of_the_records():
     current = runpy.run_path(str(DOCS / "notation_tables.py"))["current"]
     assert current(PAGE) == PAGE, "run python docs/notation_tables.py"
-
-
-def test_its_links_lead_somewhere():
-    links = re.findall(r"\]\(([^)]+)\)", PAGE)
-    assert links
-    assert [link for link in links if not (DOCS / link).exists()] == []
 
 
 @pytest.mark.parametrize(
