@@ -18,6 +18,7 @@ from bayes_pp.mcmc.samplers import Batch
 from bayes_pp.mcmc.settings import Settings
 from bayes_pp.mcmc.starts import dispersed, no_start
 from bayes_pp.mcmc.target import Coordinates
+from bayes_pp.model.axes import storable
 from bayes_pp.model.draws import Draws
 
 # PyMC's names for what ArviZ knows by these. Energies are left out: the other steps change them too.
@@ -74,7 +75,8 @@ class Compound:
     def advance(self, draws: int) -> Batch:
         chains, free = self._settings.chains, {rv.name: rv for rv in self._model.free_RVs}
         starts = [
-            {n: v[chain].astype(free[n].dtype) for n, v in self._starts.items() if n in free} for chain in range(chains)
+            {key: v[chain].astype(free[key].dtype) for n, v in self._starts.items() if (key := storable(n)) in free}
+            for chain in range(chains)
         ]
         continuous = [rv for rv in free.values() if rv.dtype.startswith("float")]
         with building, _quietly(), self._model, Progress("Sampling", chains * (self._tune + draws)) as progress:
@@ -108,7 +110,8 @@ class Compound:
         if steps_left:
             raise KeyboardInterrupt  # PyMC swallows it, and returns what it has
         values = {
-            name: np.stack(result.get_values(name, combine=False, squeeze=False)) for name in self._bound.unknowns
+            name: np.stack(result.get_values(storable(name), combine=False, squeeze=False))
+            for name in self._bound.unknowns
         }
         self._starts = {name: value[:, -1] for name, value in values.items()}
         known = result.stat_names if continuous else ()

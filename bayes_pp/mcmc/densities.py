@@ -14,7 +14,7 @@ from pytensor.tensor.basic import MakeVector, ScalarFromTensor
 from pytensor.tensor.math import All
 
 from bayes_pp.families import Family
-from bayes_pp.families.constraints import POSITIVE
+from bayes_pp.families.constraints import COUNT, POSITIVE, WHOLE, Constraint
 
 type Tensor = Any
 
@@ -23,7 +23,7 @@ def counterpart(family: Family, parameters: list[Tensor], event: tuple[int, ...]
     """PyMC's class, and its keywords."""
     assert family.pymc is not None
     rules = family.spellings[0].constraints
-    whole = [p.astype("int64") if "whole" in rule.words else p for p, rule in zip(parameters, rules, strict=True)]
+    whole = [p.astype("int64") if rule in (WHOLE, COUNT) else p for p, rule in zip(parameters, rules, strict=True)]
     name, keywords = family.pymc(*whole)
     return getattr(pm, name), keywords | ({"support_shape": event} if name == "ZeroSumNormal" else {})
 
@@ -72,7 +72,9 @@ def _triangular(value: Tensor, lower: Tensor, mode: Tensor, upper: Tensor) -> Te
 # PyMC lacks these, or gets them wrong in places.
 _OWN: dict[tuple[str, str], Callable[..., Tensor]] = {
     ("logpdf", "LKJ"): _lkj,
-    ("logpdf", "MvStudentT"): pm.MvStudentT.logp,  # by way of `dist`, it cannot have more values than laws
+    # By way of `dist`, these two cannot have more values than laws.
+    ("logpdf", "MvStudentT"): pm.MvStudentT.logp,
+    ("logpdf", "DirichletMultinomial"): pm.DirichletMultinomial.logp,
     ("logpdf", "Wishart"): lambda x, df, scale: _wishart(x, df, x, scale),
     ("logpdf", "InverseWishart"): lambda x, df, scale: _wishart(x, df, scale, x),
     ("logpdf", "Triangular"): _triangular,
@@ -148,19 +150,21 @@ def _formula(op: str, family: Family, value: Tensor, parameters: list[Tensor]) -
         centre = parameters[family.parameters.index((family.location_scale or ("",))[0] or "")]
         op, value = "logcdf", 2 * centre - value
     if own := _OWN.get((op, family.name)):
-        return _checked(own(value, *parameters), family, parameters)
+        return _checked(own(value, *parameters), family, parameters, (WHOLE, COUNT, POSITIVE))
     kind, keywords = counterpart(family, parameters, value.type.shape[value.ndim - family.values.ndim :])
     function = {"logpdf": pm.logp, "logcdf": pm.logcdf, "logsf": pm.logccdf}[op]
     law = kind.dist(**keywords)
     if isinstance(law.owner.op, SymbolicRandomVariable) and law.ndim and not family.values.ndim:
         # These force their density into the parameters' shape, though the value may be larger.
         law = kind.dist(**keywords, shape=pt.broadcast_shape(law, value))
-    return function(law, value.astype("int64") if family.name == "Categorical" else value)
+    result = function(law, value.astype("int64") if family.name == "Categorical" else value)
+    return _checked(result, family, parameters, (WHOLE, COUNT))
 
 
-def _checked(result: Tensor, family: Family, parameters: list[Tensor]) -> Tensor:
-    """As in PyMC's own formulas, a negative rate or scale has no density."""
+def _checked(result: Tensor, family: Family, parameters: list[Tensor], rules: tuple[Constraint, ...]) -> Tensor:
+    """A negative scale has no density, as in PyMC's own formulas; nor has a fractional count, which they round."""
     for parameter, rule in zip(parameters, family.spellings[0].constraints, strict=True):
-        if rule is POSITIVE and not family.values.ndim:
-            result = pt.switch(parameter > 0, result, -np.inf)
+        if rule in rules:
+            allowed = parameter > 0 if rule is POSITIVE else pt.eq(parameter, pt.floor(parameter))
+            result = pt.switch(allowed, result, -np.inf)
     return result

@@ -82,12 +82,12 @@ def _reshape(x: Tensor, before: g.Shape, after: g.Shape) -> Tensor:
     return x.dimshuffle(["x" if n == 1 else next(axes) for n in after])
 
 
-def _operation(node: Node, tensors: Mapping[Node, Tensor], index: Callable[[Node], Any]) -> Tensor:
+def _operation(node: Node, tensors: Mapping[Node, Tensor], index: Callable[[Node, int], Any]) -> Tensor:
     op, detail, x = node.op, node.detail, tensors[node.args[0]]
     if op == "take":
-        return x[(*(slice(None),) * detail, index(node.args[1]))]
+        return x[(*(slice(None),) * detail, index(node.args[1], node.args[0].shape[detail]))]
     if op == "scatter":
-        return pt.zeros(node.shape)[(*(slice(None),) * detail[0], index(node.args[1]))].inc(x)
+        return pt.zeros(node.shape)[(*(slice(None),) * detail[0], index(node.args[1], detail[1]))].inc(x)
     args = [tensors[arg] for arg in node.args]
     if op in _PLAIN:
         return _PLAIN[op](*args)
@@ -113,10 +113,11 @@ class _Tensors(dict[Node, Tensor]):
         self[node] = self._leaf(node, "float64")
         return self[node]
 
-    def index(self, node: Node) -> Any:
+    def index(self, node: Node, length: int) -> Any:
         if node.is_constant:
             return _run(node) or (int(node.array) if _inline(node) and not node.shape else self._leaf(node, "int64"))
-        return self[node].astype("int64")
+        # Metropolis proposes values that the prior rules out, and they must not index past the end.
+        return pt.clip(self[node], 0, length - 1).astype("int64")
 
 
 def translate(roots: Sequence[Node], leaf: Callable[[Node, str], Tensor]) -> list[Tensor]:

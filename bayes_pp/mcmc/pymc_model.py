@@ -1,6 +1,6 @@
 """The model as written, as an ordinary `pm.Model`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,9 @@ import pytensor.tensor as pt
 
 from bayes_pp import graph as g
 from bayes_pp.families import Law
+from bayes_pp.families.constraints import COUNT, WHOLE, Constraint
 from bayes_pp.graph import Node
+from bayes_pp.graph.ranges import MOVES, extent
 from bayes_pp.mcmc import densities
 from bayes_pp.mcmc.densities import Tensor
 from bayes_pp.mcmc.lowering import building, constant, translate
@@ -21,6 +23,7 @@ from bayes_pp.model.axes import Axes, storable
 from bayes_pp.model.bound import BoundModel, Factor, Variable
 
 _VALUE = "~observation"
+_KEEP_WHOLE = (*MOVES, "unknown", "add", "subtract", "multiply", "sum")
 
 
 def _tensors(nodes: Sequence[Node], known: Mapping[str, Tensor]) -> list[Tensor]:
@@ -51,7 +54,39 @@ def to_pymc(bound: BoundModel) -> Any:
                 whole = factor.value is not None and factor.value.shape == variable.shape
                 own_dims = dims(variable.name, variable.dims) if whole else None
                 _observation(name + (f"_{position}" if position else ""), factor, known, own_dims)
+        laws = [factor.law for factor in (*bound.prior, *bound.likelihood)]
+        if slips := [g.total(slip) for law in laws for slip in _slips(law, bound.unknowns)]:
+            pm.Potential("allowed arguments", _tensors([g.where(sum(slips, g.number(0)), -np.inf, 0)], known)[0])
     return model
+
+
+def _slips(law: Law, unknowns: Mapping[str, Variable]) -> Iterator[Node]:
+    """Tests for arguments that are not allowed, where PyMC would give them a density."""
+    discrete = {name for name in law.unknowns if unknowns[name].law.discrete}
+
+    def always_holds(rule: Constraint, node: Node) -> bool:
+        ranges = {}
+        for name in node.unknowns:
+            lower, upper = unknowns[name].law.bounds()
+            ranges[name] = extent(lower or g.number(-np.inf), {})[0], extent(upper or g.number(np.inf), {})[1]
+        ends = np.clip(extent(node, ranges), -1e300, 1e300)
+        return bool(rule.holds(ends if node.unknowns & discrete else np.nextafter(ends, ends[::-1])).all())
+
+    for k, component in enumerate(law.components):
+        # Truncation may leave a component no mass, and then no weight.
+        yield from (slip * g.less(0, g.take(law.parameters[0], k, -1)) for slip in _slips(component, unknowns))
+    rules = zip(law.family.spellings[0].constraints, law.parameters, strict=True)
+    varying = [(rule, node) for rule, node in rules if node.unknowns and law.family.name != "Density"]
+    for rule, node in varying:
+        if rule in (WHOLE, COUNT) and not (node.unknowns <= discrete and all(map(_keeps_whole, g.walk([node])))):
+            yield g.less(g.apply("floor", node), node)
+    if law.truncated and varying and (law.family.requires or not all(always_holds(*pair) for pair in varying)):
+        # The density and its normaliser are then both minus infinity, and PyTensor cancels them.
+        yield g.apply("not", g.less(-np.inf, Law(law.family, law.parameters).log_mass(law.lower, law.upper)))
+
+
+def _keeps_whole(node: Node) -> bool:
+    return bool(WHOLE.holds(node.array).all()) if node.is_constant else node.op in _KEEP_WHOLE
 
 
 def _starts(bound: BoundModel) -> dict[str, g.Array]:

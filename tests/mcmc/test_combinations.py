@@ -1,0 +1,75 @@
+"""Features that each work alone, used together: against densities written out with SciPy."""
+
+import numpy as np
+import pytensor
+import pytest
+from scipy import stats
+from scipy.special import logsumexp
+
+import bayes_pp as bp
+
+pytestmark = pytest.mark.filterwarnings("ignore:PyTensor could not link")
+REWRITING = pytensor.compile.Mode("py", "fast_run")
+
+
+def model(text):
+    return bp.Model(text.replace("; ", "\n"))
+
+
+def log_evidence(text, data):
+    return model(text).fit(data, seed=1, draws=1000).evidence().log
+
+
+def pymc_density(text, data, **point):
+    compiled = model(text).to_pymc(data).compile_logp(mode=REWRITING)
+    return np.nan_to_num(compiled(point), nan=-np.inf, neginf=-np.inf)
+
+
+def test_rows_of_counts_under_a_summed_out_concentration():
+    y, a = [[1, 3, 2], [0, 2, 4]], np.array([1, 2, 3])
+    terms = [stats.dirichlet_multinomial(a * k, 6).logpmf(y).sum() for k in (1, 2, 3)]
+    found = log_evidence("k ~ DiscreteUniform(1, 3); observe y ~ DirichletMultinomial(6, [1, 2, 3] * k)", {"y": y})
+    assert found == pytest.approx(logsumexp(terms, b=1 / 3))
+
+
+@pytest.mark.parametrize(
+    ("law", "term"),
+    [
+        ("Binomial(k / 2, 0.4)", lambda n: stats.binom(n, 0.4).pmf(2)),
+        ("Binomial(k / 2, 0.4, right_censored=true)", lambda n: stats.binom(n, 0.4).sf(1)),
+        ("DiscreteUniform(0, k / 2)", lambda n: 1 / (n + 1)),
+    ],
+)
+def test_a_fractional_count_is_not_rounded(law, term):
+    text = f"k ~ DiscreteUniform(4, 7); observe y ~ {law}"
+    assert log_evidence(text, {"y": 2}) == pytest.approx(np.log((term(2) + term(3)) / 4))
+    assert pymc_density(text, {"y": 2}, k=5) == -np.inf
+
+
+@pytest.mark.parametrize("weight", ["", ", weights=1"])
+def test_truncation_gives_no_density_to_an_impossible_argument(weight):
+    text, law = f"n ~ Poisson(3); observe y ~ Gamma(n, rate=1, upper=5{weight})", stats.gamma(2)
+    assert pymc_density(text, {"y": 1}, n=0) == -np.inf
+    assert pymc_density(text, {"y": 1}, n=2) == pytest.approx(
+        stats.poisson(3).logpmf(2) + law.logpdf(1) - law.logcdf(5)
+    )
+
+
+def test_a_component_that_truncation_empties_rules_nothing_out():
+    text = "a ~ Flat(); observe y ~ Mixture([0.5, 0.5], [Uniform(0, a), Exponential(rate=1)], lower=2, weights=1)"
+    assert pymc_density(text, {"y": 3}, a=1.0) == pytest.approx(-1)
+
+
+def test_arguments_that_are_always_allowed_need_no_potential():
+    text = "s ~ Gamma(2, rate=1); n ~ Poisson(9); observe y ~ Gamma(s, rate=2 * s, upper=5); "
+    text += "observe k ~ Binomial(n + 1, 0.5)"
+    assert not model(text).to_pymc({"y": 1, "k": 2}).potentials
+
+
+@pytest.mark.filterwarnings("ignore::bayes_pp.DiagnosticWarning")
+def test_the_compound_step_with_an_index_and_a_slash():
+    text = "`n/2` ~ Poisson(3); k ~ DiscreteUniform(0, 2); observe y ~ Normal([1, 2, 4][k] + `n/2`, sd=2)"
+    fit, n = model(text).fit({"y": 4}, seed=1, draws=1000, chains=2), np.arange(30)[:, None]
+    joint = stats.poisson(3).pmf(n) * stats.norm(np.array([1, 2, 4]) + n, 2).pdf(4)
+    found = fit.probability("k == 0")
+    assert found == pytest.approx(joint[:, 0].sum() / joint.sum(), abs=4 * found.error)
