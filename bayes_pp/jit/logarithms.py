@@ -3,8 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 
-from bayes_pp.jit.algebra import add, apply, combine, exp, load, mul, neg, reduce_along, sub, switch
+from bayes_pp.jit.algebra import add, apply, combine, div, exp, load, mul, neg, reduce_along, sub, switch
 from bayes_pp.jit.expr import Axes, Expr, array, const, is_const, once_per_graph, terms_of
+
+_FAR = 1e-250
+"""A tail this small is over 30 sds out, where a few terms of its continued fraction give seven decimals."""
 
 
 def log(x: Expr) -> Expr:
@@ -83,6 +86,33 @@ def _is_shifted(x: Expr) -> bool:
     return x.op == "exp" and x.args[0].op == "sub" and x.args[0].args[1].op == "detach"
 
 
+def _lower_fraction(a: Expr, factor: Callable[[int], Expr]) -> Expr:
+    """The continued fraction that the lower tails of the gamma and the beta function share."""
+    fraction = add(a, 5)
+    for step in reversed(range(5)):
+        m = (step + 1) // 2
+        above = mul(m, factor(-m)) if step % 2 else neg(mul(add(a, m), factor(m)))
+        fraction = add(add(a, step), div(above, fraction))
+    return fraction
+
+
+def _log_far_gamma(x: Expr) -> Expr:
+    a, z = x.args[0], apply("minimum", x.args[1], 1e300)
+    if x.op == "gammainc":
+        fraction = _lower_fraction(a, lambda m: z)
+    else:
+        gap = sub(z, a)
+        fraction = add(add(gap, 1), div(sub(a, 1), add(add(gap, 3), div(mul(2, sub(a, 2)), add(gap, 5)))))
+    return sub(sub(mul(a, log(z)), z), add(apply("gammaln", a), apply("log", fraction)))
+
+
+def _log_far_beta(x: Expr) -> Expr:
+    a, b, z = x.args
+    fraction = _lower_fraction(a, lambda m: mul(add(b if m < 0 else add(a, b), m), z))
+    log_beta = sub(add(apply("gammaln", a), apply("gammaln", b)), apply("gammaln", add(a, b)))
+    return sub(add(mul(a, log(z)), mul(b, log1p(neg(z)))), add(log_beta, apply("log", fraction)))
+
+
 @once_per_graph
 def _simplified_log(x: Expr) -> Expr | None:
     match x.op, x.args:
@@ -93,6 +123,9 @@ def _simplified_log(x: Expr) -> Expr | None:
         case "erfc", (z,):
             tail = sub(apply("log", apply("erfcx", z)), mul(z, z))
             return switch(apply("lt", 1, z), tail, apply("log", x))
+        case "gammainc" | "gammaincc" | "betainc", _:
+            tail = _log_far_beta(x) if x.op == "betainc" else _log_far_gamma(x)
+            return switch(apply("lt", x, _FAR), tail, apply("log", x))
         case "sub", (one, other) if is_const(one, 1):
             return log1p(neg(other))
         case "add", (a, b) if is_const(a, 1) or is_const(b, 1):

@@ -73,3 +73,31 @@ def test_the_compound_step_with_an_index_and_a_slash():
     joint = stats.poisson(3).pmf(n) * stats.norm(np.array([1, 2, 4]) + n, 2).pdf(4)
     found = fit.probability("k == 0")
     assert found == pytest.approx(joint[:, 0].sum() / joint.sum(), abs=4 * found.error)
+
+
+@pytest.mark.parametrize(
+    ("law", "family", "y", "kept"),
+    [
+        ("Binomial(600 * k, 0.5, upper=10)", lambda k: stats.binom(600 * k, 0.5), 9, range(11)),
+        ("Binomial(900, 0.1 / k, lower=400)", lambda k: stats.binom(900, 0.1 / k), 401, range(400, 901)),
+        ("Poisson(500 * k, upper=3)", lambda k: stats.poisson(500 * k), 2, range(4)),
+        ("Poisson(1 / k^3, lower=130)", lambda k: stats.poisson(k**-3), 131, range(130, 200)),
+        ("Poisson(9000 - 400 * k, lower=12000)", lambda k: stats.poisson(9000 - 400 * k), 12002, range(12000, 12200)),
+        ("Poisson(9000 + 400 * k, upper=6500)", lambda k: stats.poisson(9000 + 400 * k), 6498, range(6300, 6501)),
+        ("Binomial(40000, 0.6 + k / 99, upper=20000)", lambda k: stats.binom(40000, 0.6 + k / 99), 19998, range(20001)),
+        ("NegativeBinomial(successes=3, p=k / 4, lower=900)", lambda k: stats.nbinom(3, k / 4), 901, range(900, 1100)),
+    ],
+)
+def test_truncation_to_a_tail_too_far_for_floating_point(law, family, y, kept):
+    terms = [family(k).logpmf(y) - logsumexp(family(k).logpmf(kept)) for k in (1, 2, 3)]
+    found = log_evidence(f"k ~ DiscreteUniform(1, 3); observe y ~ {law}", {"y": y})
+    assert found == pytest.approx(logsumexp(terms, b=1 / 3), abs=1e-7)
+
+
+def test_a_posterior_that_lies_where_the_normaliser_underflows():
+    y, rate = 1000 + np.array([0.2, 1.1, 0.6, 2.4, 0.7]), np.linspace(1e-4, 8, 8000)
+    fit = model("r ~ Exponential(rate=1); observe y ~ Gamma(2, rate=r, lower=1000)").fit({"y": y}, seed=1)
+    weights = (rate**2 / (1 + 1000 * rate)) ** len(y) * np.exp(-rate * (1 + sum(y - 1000)))
+    found = fit.summary().loc["r"]
+    assert fit.diagnostics.ok
+    assert found["mean"] == pytest.approx(np.average(rate, weights=weights), abs=4 * found["mcse_mean"])
