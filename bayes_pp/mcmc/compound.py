@@ -57,9 +57,8 @@ class Compound:
             raise no_start(coordinates, rng)
         # The better half: far apart, but none of them hopeless.
         best = usable[np.argsort(-heights[usable], kind="stable")][: max(1, len(usable) // 2)]
-        self._starts = {
-            name: values[name][np.resize(rng.permutation(best), settings.chains)] for name in self._bound.unknowns
-        }
+        chosen = np.resize(rng.permutation(best), settings.chains)
+        self._starts = {name: values[name][chosen] for name in self._bound.unknowns}
         self._model = to_pymc(self._bound)
 
     def describe(self) -> str:

@@ -122,11 +122,17 @@ def _half(law: Law) -> Any:
 def _is_native(law: Law) -> bool:
     """Whether PyMC has the same law, as a class of its own."""
     if law.components:
-        return all(map(_is_native, law.components))
+        return all(_is_native(component) and not _may_be_empty(component) for component in law.components)
     if law.discrete and law.truncated:
         # PyMC's others, truncated, count as continuous or have no density at their bound.
         return law.family.name in ("Poisson", "NegativeBinomial")
     return law.family.pymc is not None and not (law.family.name == "Flat" and law.truncated and not _half(law))
+
+
+def _may_be_empty(law: Law) -> bool:
+    """Whether truncation may leave it no mass, which would make PyMC's mixture NaN."""
+    lower, upper = law.bounds()
+    return law.truncated and lower is not None and upper is not None and extent(upper - lower, {})[0] <= 0
 
 
 def _native(law: Law, known: Mapping[str, Tensor], shape: g.Shape) -> tuple[Any, dict[str, Any]]:

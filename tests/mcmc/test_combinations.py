@@ -56,7 +56,7 @@ def test_truncation_gives_no_density_to_an_impossible_argument(weight):
 
 
 def test_a_component_that_truncation_empties_rules_nothing_out():
-    text = "a ~ Flat(); observe y ~ Mixture([0.5, 0.5], [Uniform(0, a), Exponential(rate=1)], lower=2, weights=1)"
+    text = "a ~ Flat(); observe y ~ Mixture([0.5, 0.5], [Uniform(0, a), Exponential(rate=1)], lower=2)"
     assert pymc_density(text, {"y": 3}, a=1.0) == pytest.approx(-1)
 
 
@@ -73,6 +73,13 @@ def test_the_compound_step_with_an_index_and_a_slash():
     joint = stats.poisson(3).pmf(n) * stats.norm(np.array([1, 2, 4]) + n, 2).pdf(4)
     found = fit.probability("k == 0")
     assert found == pytest.approx(joint[:, 0].sum() / joint.sum(), abs=4 * found.error)
+
+
+@pytest.mark.filterwarnings("ignore::bayes_pp.DiagnosticWarning")
+def test_each_chain_of_the_compound_step_starts_from_one_possible_point():
+    text = "n ~ Poisson(30); k ~ DiscreteUniform(n, n + 1)"
+    fit = model(text).fit(None, seed=1, draws=10, tune=10, chains=8)
+    assert np.isin(fit.evaluate("k - n"), [0, 1]).all()
 
 
 @pytest.mark.parametrize(
