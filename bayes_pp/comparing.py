@@ -14,7 +14,14 @@ from bayes_pp.checks.loo import rank_by_evidence, rank_by_loo
 from bayes_pp.checks.wording import listing
 from bayes_pp.data import Data
 from bayes_pp.data.dataset import snapshot
-from bayes_pp.errors import DataError, DiagnosticWarning, ImproperPosteriorError, NoExactAnswerError, SettingError
+from bayes_pp.errors import (
+    DataError,
+    DiagnosticWarning,
+    ImproperPosteriorError,
+    ModelError,
+    NoExactAnswerError,
+    SettingError,
+)
 from bayes_pp.fit import UNTRUSTED, Fit
 from bayes_pp.graph import Array
 from bayes_pp.model.bound import BoundModel, Variable
@@ -87,7 +94,7 @@ def _own(fit: Fit, exact: Exact) -> Check:
     for name in bound.observed:
         try:
             predictives[f"predictive {name}"] = predictive_pair(fit, exact, name)
-        except (KeyError, DataError, NoExactAnswerError):
+        except (KeyError, DataError, ModelError, NoExactAnswerError):
             skipped.append(f"predictive {name}")
     return _compared(elements, predictives, exact, fit.diagnostics.problems, skipped)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special as sp
 
 from bayes_pp import graph as g
 from bayes_pp.exact import forms
@@ -139,6 +140,23 @@ def _log_mass(law: Law, low: Node | None, high: Node | None, known: Known) -> No
     return plain.log_mass(low, high)
 
 
+def _normal_tail(law: Law, x: Node, known: Known) -> list[Node]:
+    """Measured from the nearest value to the mean. If that is far, the density and the mass are both all rounding."""
+    (mean, sd), lower, upper = law.parameters, law.lower or g.number(-np.inf), law.upper or g.number(np.inf)
+    nearest = g.apply("minimum", g.apply("maximum", mean, lower), upper)
+    bell = -0.5 * power(sd, -2) * (x - nearest) * (x + nearest - 2 * mean)
+    mass = call(_log_scaled_mass, (lower - mean) / sd, (upper - mean) / sd, (upper - lower) / sd)
+    return [bell, -safe_log(sd, known) - LOG_ROOT_TAU - mass]
+
+
+def _log_scaled_mass(low: g.Array, high: g.Array, width: g.Array) -> g.Array:
+    """Of a standard Normal between these, plus half the square of the point nearest to zero."""
+    near, far = np.where(high < 0, -high, low) / np.sqrt(2), np.where(high < 0, -low, high) / np.sqrt(2)
+    ratio = np.log(sp.erfcx(far) / sp.erfcx(near)) - width * (near + far) / np.sqrt(2)
+    aside = np.log(sp.erfcx(near)) + np.log(-np.expm1(ratio))
+    return np.where(near > 0, aside, np.log(sp.erf(far) - sp.erf(near))) - np.log(2)
+
+
 def _parameter_limits(law: Law) -> list[Limit]:
     found = []
     for node, rule in zip(law.parameters, law.family.spellings[0].constraints, strict=False):
@@ -165,6 +183,8 @@ def formula(law: Law, x: Node, known: Known) -> Formula:
     lower, upper = law.bounds()
     limits = [(lower, x)] if lower is not None else []
     limits += [(x, upper)] if upper is not None else []
+    if law.family.name == "Normal" and law.truncated and x.is_constant and law["mean"].unknowns:
+        return Formula(_normal_tail(law, x, known), limits + _parameter_limits(law))
     terms = _spelled(law.family.name, x, law.parameters, lambda node: safe_log(node, known))
     if terms is None:
         return Formula([law.log_density(x)], limits)

@@ -191,9 +191,11 @@ def regions_of(target: Target) -> tuple[list[Region], list[Tails]]:
     modes = find_modes(target)
     if not modes:
         raise Unsure(f"no values of {target.names} were found at which the data are possible")
+    if not np.isfinite(modes[0].height):
+        raise Unsure(f"the density cannot be computed for some values of {target.names}")
     for mode in modes[:5]:
         require_no_cone(target, mode)
-    require_no_ridge(target, [mode for mode in modes if mode.height > modes[0].height - 0.05])
+    require_no_ridge(target, [mode for mode in modes if mode.height >= modes[0].height - 0.05])
     heaviest = max(mode.log_mass for mode in modes)
     matter = [mode for mode in modes if mode.log_mass > heaviest - 25 or mode.height > modes[0].height - 15]
     spread = np.linalg.norm(modes[0].basis, axis=1)

@@ -104,7 +104,7 @@ def _lkj_logpdf(x: Array, eta: Array) -> Array:
     k = x.shape[-1]
     i = np.arange(1, k)
     log_volume = (i / 2 * np.log(np.pi) + _lgamma(eta[..., None] + (k - 1 - i) / 2)).sum(axis=-1)
-    return (eta - 1) * _log_det(x) - log_volume + (k - 1) * _lgamma(eta + (k - 1) / 2)
+    return np.where(eta > 0, (eta - 1) * _log_det(x) - log_volume + (k - 1) * _lgamma(eta + (k - 1) / 2), -np.inf)
 
 
 def _scaled(sd: Node, corr: Node) -> Node:

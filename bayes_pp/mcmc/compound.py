@@ -18,6 +18,7 @@ from bayes_pp.mcmc.samplers import Batch
 from bayes_pp.mcmc.settings import Settings
 from bayes_pp.mcmc.starts import dispersed, no_start
 from bayes_pp.mcmc.target import Coordinates
+from bayes_pp.mcmc.terms import compiled_at_draws
 from bayes_pp.model.axes import storable
 from bayes_pp.model.draws import Draws
 
@@ -52,7 +53,8 @@ class Compound:
         density = self._bound.log_prior() + self._bound.log_likelihood()
         count = int(np.clip(5_000_000 // max(node.size for node in g.walk([density])), 16, 400))
         values = dispersed(coordinates, count, rng)[1]
-        (heights,) = g.evaluate_draws([density], values, count)
+        # By PyMC's formulas: Metropolis never leaves a start to which they give no density.
+        (heights,) = compiled_at_draws(density, Draws.of(self._bound, {n: v[None] for n, v in values.items()}))
         if not len(usable := np.flatnonzero(np.isfinite(heights))):
             raise no_start(coordinates, rng)
         # The better half: far apart, but none of them hopeless.

@@ -28,6 +28,8 @@ _NEGLIGIBLE = 9.0
 """A mode with this much less log mass than the largest would get no draw."""
 _HOPELESS = 25.0
 """A climb that ends this far below the top is not followed up."""
+_HIGH = 12.0
+"""A ridge that is within this of the top may be long or wide enough to hold mass."""
 _NEAR = 1.5
 _SEARCH_STEPS = 60
 _TAILS = (8.0, 2.0, 1e6)
@@ -41,6 +43,8 @@ class Found:
     """Those that carry mass, largest first."""
     complete: bool
     """False if the search was still finding more when it stopped."""
+    strays: tuple[Array, ...]
+    """High points whose only way to a peak is round a bend."""
 
 
 def _scattered(peak: Peak, count: int, rng: np.random.Generator) -> Array:
@@ -75,24 +79,24 @@ def search(survey: Survey, first: Peak, starts: Array) -> Found:
     points, heights = climb(survey.surface, frame, starts, _SEARCH_STEPS, 1e-3, arrived)
     waiting = np.flatnonzero(np.isfinite(heights) & ~arrived(points))
     waiting = waiting[np.argsort(-heights[waiting], kind="stable")]
-    peaks, newest = [first], first
+    peaks, newest, strays = [first], first, []
     for _ in range(MOST_MODES + 8):
         waiting = waiting[heights[waiting] > max(peak.height for peak in peaks) - _HOPELESS - 2 * np.sqrt(len(widths))]
         if len(waiting):
             waiting = waiting[~joined(survey.surface, points[waiting], newest.frame.shift)]
         if not len(waiting):
             break
-        newest, waiting = survey.locate(points[waiting[0]])[1], waiting[1:]
-        if (
-            not newest.collapsed
-            and np.isfinite(newest.log_mass)
-            and not any(joined(survey.surface, newest.frame.shift[None], peak.frame.shift)[0] for peak in peaks)
-        ):
+        newest, start, waiting = survey.locate(points[waiting[0]])[1], waiting[0], waiting[1:]
+        if newest.collapsed or not np.isfinite(newest.log_mass):
+            continue
+        if not any(joined(survey.surface, newest.frame.shift[None], peak.frame.shift)[0] for peak in peaks):
             peaks.append(newest)
+        elif heights[start] > max(peak.height for peak in peaks) - _HIGH:
+            strays += [] if joined(survey.surface, points[[start]], newest.frame.shift)[0] else [points[start]]
     peaks.sort(key=lambda peak: -peak.log_mass)
     kept = [peak for peak in peaks if not peak.log_mass < peaks[0].log_mass - _NEGLIGIBLE]
     unfinished = len(waiting) and len(kept) > MOST_MODES // 2
-    return Found(tuple(kept[:MOST_MODES]), len(kept) <= MOST_MODES and not unfinished)
+    return Found(tuple(kept[:MOST_MODES]), len(kept) <= MOST_MODES and not unfinished, tuple(strays))
 
 
 @dataclass(frozen=True, eq=False)

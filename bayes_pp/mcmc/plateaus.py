@@ -4,6 +4,7 @@ No dip parts it from the peak, so it is no mode; yet chains tuned to the peak ma
 Stretching the axis makes a mode of it, about as wide as the peak.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -52,29 +53,32 @@ class Plateau:
         return None
 
 
-def find_plateaus(survey: Survey, frame: Frame) -> tuple[Plateau, ...]:
-    """Out from a peak, along the axes of the small unknowns."""
+def find_plateaus(survey: Survey, frame: Frame, log_share: float) -> Iterator[Plateau]:
+    """Out from a peak with this share of the known mass, along the axes of the small unknowns."""
     coordinates, widths = survey.target.coordinates, frame.widths
-    pieces = sorted(coordinates.pieces, key=lambda piece: piece.z.size)
+    if coordinates.size == 1:  # a lone coordinate is warped by its whole profile
+        return
+    # Under a flat prior a plateau has no end, which is for the screen of improper posteriors to find.
+    pieces = sorted((p for p in coordinates.pieces if p.variable.law.proper), key=lambda piece: piece.z.size)
     axes = [i for p in pieces if not p.layer and p.z.size <= _MOST_AXES for i in range(p.place.start, p.place.stop)]
-    rays = [(axis, sign) for axis in axes[:_MOST_AXES] for sign in (-1, 1)]
-    if not rays or coordinates.size == 1:  # a lone coordinate is warped by its whole profile
-        return ()
-    top, found = survey.surface(frame.shift[None])[0][0], []
-    for axis, sign in rays:
-        points = np.tile(frame.shift, (len(_DISTANCES), 1))
-        points[:, axis] += sign * widths[axis] * _DISTANCES
-        falls = top - _heights(survey, points, top)
-        masses = np.log(_DISTANCES / np.sqrt(2 * np.pi)) - falls
-        # In an ordinary tail each further stretch holds less than the last, though it is longer.
-        if len(rises := np.flatnonzero((masses[1:] > masses[:-1]) & (masses[1:] > -_HOPELESS) & (falls[:-1] > 0.5))):
+    top = survey.surface(frame.shift[None])[0][0]
+    for axis in axes[:_MOST_AXES]:
+        rays = np.tile(frame.shift, (2, len(_DISTANCES), 1))
+        rays[..., axis] += np.outer([-widths[axis], widths[axis]], _DISTANCES)
+        falls = top - np.array([_heights(survey, points, top) for points in rays])
+        if falls[:, 1].max() < 0.5:  # the frame is far too narrow to go by
+            continue
+        for points, masses in zip(rays, np.log(_DISTANCES / np.sqrt(2 * np.pi)) - falls, strict=True):
+            # In an ordinary tail each further stretch holds less than the last, though it is longer.
+            if not len(rises := np.flatnonzero((masses[1:] > masses[:-1]) & (masses[1:] > -_HOPELESS))):
+                continue
             best, edge = rises[0] + int(np.argmax(masses[rises[0] :])), points[rises[0], axis]
             start, gain = _adjusted(survey, frame, axis, points[best])
             rate = 2 / (edge - frame.shift[axis])
             start[axis] = edge + np.log1p((start[axis] - edge) * rate) / rate
-            share, cut = expit(masses[best] + gain), bool(np.isinf(masses[best + 1 : best + 2]).any())
-            found.append(Plateau(axis, coordinates.element(axis), edge, rate, start, share, cut))
-    return tuple(plateau for plateau in found if plateau.share > _LEAST_SHARE)
+            cut = bool(np.isinf(masses[best + 1 : best + 2]).any())
+            if (share := expit(masses[best] + gain + log_share)) > _LEAST_SHARE:
+                yield Plateau(axis, coordinates.element(axis), edge, rate, start, share, cut)
 
 
 def _heights(survey: Survey, points: Array, top: float) -> Array:

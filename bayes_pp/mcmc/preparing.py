@@ -12,7 +12,7 @@ from bayes_pp.mcmc import modes, nuts, propriety
 from bayes_pp.mcmc.frames import Frame, Surface
 from bayes_pp.mcmc.modes import Overlay
 from bayes_pp.mcmc.plateaus import Plateau, find_plateaus, with_stretches
-from bayes_pp.mcmc.ridges import Ridges
+from bayes_pp.mcmc.ridges import Ridges, roundest
 from bayes_pp.mcmc.starts import dispersed, no_start
 from bayes_pp.mcmc.survey import Peak, Survey
 from bayes_pp.mcmc.target import Target, Values
@@ -25,6 +25,7 @@ _TRIES = 4
 _FEW_COORDINATES = 12
 _PILOT = nuts.Plan(tune=64, draws=64, most_depth=7)
 _MOST_PILOTS = 5
+_MOST_SURVEYED = 4
 _ACROSS = np.linspace(-4, 4, 401)[:, None]
 _STEEP = 10
 _AVERAGED = 8
@@ -33,7 +34,7 @@ _AVERAGED = 8
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    overlay: Overlay
+    overlay: Overlay | Ridges
     starts: Array
     """Each chain's z."""
     smooth: bool = False
@@ -102,7 +103,7 @@ def prepare(target: Target, chains: int, rng: np.random.Generator, known: Sequen
         frame = Frame.of(start[0], survey.shape_at(start, np.ones(coordinates.size), rounds=0)[1], coordinates.shared)
         overlay = _piloted(Overlay(survey, (frame,), [0]), 2)
         _require_proper(overlay.survey, overlay.frames[0])
-        stretched = None if known else _stretched(overlay.survey, overlay.frames[0], values, chains)
+        stretched = None if known else _stretched(overlay.survey, {overlay.frames[0]: 0}, values, chains)
         return stretched or Prepared(overlay, dispersed_chains(overlay, chains))
 
     survey = located
@@ -114,17 +115,28 @@ def prepare(target: Target, chains: int, rng: np.random.Generator, known: Sequen
     found = modes.search(survey, peak, starts[1:])
     for other in found.peaks:
         propriety.require_within_reach(survey, other.frame.shift)
-    highest = max(found.peaks, key=lambda peak: peak.height)
-    if not known and (stretched := _stretched(survey, highest.frame, values, chains)):
+    highest = sorted(found.peaks[:_MOST_SURVEYED], key=lambda peak: -peak.height)
+    log_shares = {peak.frame: peak.log_mass - found.peaks[0].log_mass for peak in highest}
+    if not known and (stretched := _stretched(survey, log_shares, values, chains)):
         return stretched
     # A short run would drain off a plateau, whose mass is known to count.
     if len(found.peaks) > 1 and not known and (coordinates.layers or coordinates.size > _FEW_COORDINATES):
         found = replace(found, peaks=_where_the_mass_is(survey, found.peaks))
-    top = found.peaks[0]
+    return _around(survey, found, chains)
+
+
+def _around(survey: Survey, found: modes.Found, chains: int) -> Prepared:
+    """The easiest coordinates for what the search found."""
+    target, coordinates, top = survey.target, survey.target.coordinates, found.peaks[0]
     overlay = Overlay(survey, tuple(p.frame for p in found.peaks), [p.log_mass - top.log_mass for p in found.peaks])
     several = len(found.peaks) > 1
     overlay = overlay.smoothest() if several else overlay
-    smooth = not several and _is_smooth(overlay)
+    notes, problems = _on_modes(target, found) if several else ((), ())
+    held = np.array([*(peak.frame.shift for peak in found.peaks), *found.strays])
+    if (found.strays or not found.complete) and (ridges := roundest(survey, held, overlay)):
+        notes += (f"Sampled in coordinates that follow the posterior's shape along {ridges.name}.",)
+        return Prepared(ridges, dispersed_chains(ridges, chains), False, notes, problems)
+    smooth = not several and not found.strays and _is_smooth(overlay)
     if coordinates.size == 1 and not smooth:
         warped = replace(overlay, warp=Warp.of_profile(Surface(overlay.density)))
         # A warp squeezes a tail's small bumps into cliffs.
@@ -132,18 +144,26 @@ def prepare(target: Target, chains: int, rng: np.random.Generator, known: Sequen
             overlay, smooth = warped, _is_smooth(warped)
     elif coordinates.layers and not smooth and not several:
         overlay = _piloted(overlay, 1)
-    remarks = _on_modes(target, found) if several else ((), ())
-    return Prepared(overlay, dispersed_chains(overlay, chains), smooth, *remarks)
+    return Prepared(overlay, dispersed_chains(overlay, chains), smooth, notes, problems)
 
 
-def _stretched(survey: Survey, frame: Frame, starts: Values, chains: int) -> Prepared | None:
-    """Prepared anew, if there are plateaus."""
-    if not (plateaus := find_plateaus(survey, frame)):
+def _stretched(survey: Survey, peaks: dict[Frame, float], starts: Values, chains: int) -> Prepared | None:
+    """Prepared anew, if there are plateaus. Each peak comes with its log share of the mass, the highest first."""
+    sides: dict[tuple[int, bool], Plateau] = {}
+    for frame, log_share in peaks.items():
+        for plateau in find_plateaus(survey, frame, log_share):
+            sides.setdefault((plateau.axis, plateau.rate > 0), plateau)
+    if not (plateaus := tuple(sides.values())):
         return None
-    target, count = with_stretches(survey.target, plateaus), len(next(iter(starts.values())))
-    others = target.coordinates.unconstrain(starts, target.coordinates.uninformed(), count)
-    known = [frame.shift, *(plateau.start for plateau in plateaus), *others[np.isfinite(others).all(axis=1)]]
-    return replace(prepare(target, chains, survey.rng, known), plateaus=plateaus)
+    target = with_stretches(survey.target, plateaus)
+    tops = survey.target.coordinates.constrain(np.array([frame.shift for frame in peaks]), survey.settings)
+    first, rest = (
+        target.coordinates.unconstrain(values, target.coordinates.uninformed(), len(next(iter(values.values()))))
+        for values in (tops, starts)
+    )
+    known = np.vstack([first, *(plateau.start for plateau in plateaus), rest])
+    known = np.where(np.isfinite(known), known, 0)
+    return replace(prepare(target, chains, survey.rng, list(known)), plateaus=plateaus)
 
 
 def _require_proper(survey: Survey, frame: Frame) -> None:
@@ -209,11 +229,13 @@ def refitted(overlay: Overlay, z: Array, warped: bool = False) -> tuple[Overlay,
     few = slice(None, None, max(1, len(points) // _AVERAGED))
     informed = survey.informed(points[few])[0]
     if informed is not survey:
-        points = coordinates.unconstrain(coordinates.constrain(points, survey.settings), informed.settings, len(points))
+        points = coordinates.resettled(points, survey.settings, informed.settings)
     last = points.reshape(chains, -1, coordinates.size)[:, -1]
     if not (np.isfinite(points).all() and np.isfinite(informed.surface(np.vstack([points[few], last]))[0]).all()):
         return overlay, z[:, -1]
-    shaped = informed.shape_at(points[few], np.maximum(points.std(axis=0), 1e-300))[0]
+    shaped, steps = informed.shape_at(points[few], spread := np.maximum(points.std(axis=0), 1e-300))
+    if (shaped.widths > 1e3 * np.maximum(spread, steps)).any():  # a level stretch has no curvature to go by
+        shaped = Frame.of(shaped.shift, steps, shaped.shared)
     frame = replace(shaped, shift=points.mean(axis=0))
     warp = Warp.of_draws(frame.standardise(points)[:, : frame.shared]) if warped else None
     starts = frame.standardise(last)

@@ -31,9 +31,14 @@ _MOST_AXES = 6
 _MOST_RIDGES = 4
 _MOST_WORK = 5e7
 """Operations in one section's curvature."""
-_BETWEEN = 16
+_KNOTS = 321
+"""Enough for a narrow peak with a hundredth of the mass."""
+_BETWEEN = 128
 """Points from one section to the next, for quantiles."""
+_WIDE = 8.0
 _TRIALS = 256
+_MARGIN = 0.2
+"""In favour of a ridge, which knows tails that trial points and earlier draws hardly reach."""
 _LOST = 10.0
 """A trial point with this much less log weight than most counts the same however much less it has."""
 
@@ -54,7 +59,7 @@ class Ridge:
         fine = np.interp(np.arange(0, len(places) - 1, 1 / _BETWEEN), np.arange(len(places)), places)
         logs = CubicSpline(places, [section.log_mass for section in sections])(fine) + np.log(np.gradient(fine))
         cubics = CubicSpline(places, [section.numbers for section in sections]).c.transpose(1, 0, 2)
-        warp = Warp.of_masses(fine, logs)
+        warp = Warp.of_masses(fine, logs, _KNOTS)
         return Ridge(axis, places, np.ascontiguousarray(cubics), warp) if warp else None
 
     def _section(self, place: Node, size: int) -> tuple[Node, Node, Node]:
@@ -79,11 +84,15 @@ class Ridge:
         return g.take(g.concatenate([place, others]), order), log_slope + g.total(logs)
 
     def holds(self, surface: Surface, points: Array) -> Array:
-        """Which of these are within its range, and joined to its crest."""
-        place = points[:, self.axis]
-        centre = self._section(g.unknown("place", ()), points.shape[1] - 1)[0]
-        crest = np.insert(g.evaluate_draws([centre], {"place": place}, len(place))[0], self.axis, place, axis=1)
-        return (self.places[0] < place) & (place < self.places[-1]) & joined(surface, points, crest)
+        """Which of these are within its range and its sections, and joined to its crest."""
+        place, others = points[:, self.axis], np.delete(points, self.axis, axis=1)
+        section = self._section(g.unknown("place", ()), others.shape[1])
+        centre, logs, slopes = g.evaluate_draws(section, {"place": place}, len(place))
+        z = np.linalg.solve(slopes, (others - centre)[..., None])[..., 0] / np.exp(logs)
+        within = (self.places[0] < place) & (place < self.places[-1]) & (np.abs(z).max(axis=1) < _WIDE)
+        crest = np.insert(centre, self.axis, place, axis=1)
+        below = surface(points)[0] < surface(crest)[0] + 0.5  # or else the walk has stepped over a peak
+        return within & below & joined(surface, points, crest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +169,7 @@ def followed(survey: Survey, axis: int, points: Array) -> Ridges | None:
     if not 1 < size <= _MOST_COORDINATES or size * survey.code.cost > _MOST_WORK:
         return None
     while len(points):
-        ridge = _through(survey, axis, points[np.argsort(points[:, axis])[(len(points) - 1) // 2]])
+        ridge = _through(survey, axis, points[np.argmax(survey.surface(points)[0])])
         if ridge is None or len(found) == _MOST_RIDGES:
             return None
         if any(other.places[0] < ridge.places[-1] and ridge.places[0] < other.places[-1] for other in found):
@@ -171,7 +180,7 @@ def followed(survey: Survey, axis: int, points: Array) -> Ridges | None:
 
 
 def roundest(survey: Survey, points: Array, rival: Overlay) -> Ridges | None:
-    """Along the axis that leaves z closest to Normal; None if the rival's is closer."""
+    """Along the axis that leaves z closest to Normal; None if the rival's is clearly closer."""
     options = [ridges for axis in _axes(survey, points) if (ridges := followed(survey, int(axis), points))]
     z = survey.rng.standard_normal((_TRIALS, points.shape[1]))
     volume = rival.frames[0].log_volume if len(rival.frames) == 1 else 0  # a lone frame's density leaves it out
@@ -179,4 +188,5 @@ def roundest(survey: Survey, points: Array, rival: Overlay) -> Ridges | None:
     weights = np.nan_to_num(heights, nan=-np.inf) + np.square(z).sum(axis=1) / 2
     # Their mean is the log evidence, less the divergence of a Normal z from the posterior.
     scores = np.maximum(weights, np.median(weights, axis=1).max() - _LOST).mean(axis=1)
+    scores[-1] -= _MARGIN
     return [*options, None][int(np.argmax(scores))]

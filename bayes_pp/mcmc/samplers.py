@@ -158,8 +158,7 @@ class Nuts:
         self._filler, self._rng, self._cores, self._progress = _Filler(target, layout), rng, cores, progress
         self._reshaped = self._walked = False
         prepared = (prepare_plainly if settings.plain else prepare)(target, settings.chains, rng)
-        self._overlay: Overlay | Ridges = prepared.overlay
-        self._starts, self._z = prepared.starts, prepared.starts[:, None]
+        self._overlay, self._starts, self._z = prepared.overlay, prepared.starts, prepared.starts[:, None]
         self._known_problems, self._plateaus = prepared.problems, prepared.plateaus
         self._plan, self._settings = _first_plan(prepared, settings), settings
         self.notes, self.problems = (*prepared.overlay.survey.target.notes, *prepared.notes), prepared.problems

@@ -86,7 +86,7 @@ class Survey:
             if change < 1:
                 break
         # No coordinate is narrower than it is given the others: if one seems so, a secant has struck a wall.
-        return by_axes if (frame.widths < 1e-4 * steps).any() else frame, steps
+        return frame if (frame.widths > steps / 30).all() and np.isfinite(frame.log_volume) else by_axes, steps
 
     def informed(self, points: Array) -> tuple[Survey, Array]:
         """With layers set for what the data say of them near these points; and those points in the new coordinates."""
@@ -121,7 +121,7 @@ class Survey:
             for piece, start in zip(layers, starts, strict=False)
             for name, setting in zip(piece.settings, (information, pull), strict=True)
         }
-        survey, moved = replace(self, settings=settings), coordinates.unconstrain(values, settings, count)
+        survey, moved = replace(self, settings=settings), coordinates.resettled(points, self.settings, settings)
         return (survey, moved) if np.isfinite(survey.surface(moved)[0]).all() else (self, points)
 
     def locate(self, start: Array, inform: bool = False) -> tuple[Survey, Peak]:

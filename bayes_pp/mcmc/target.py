@@ -128,6 +128,12 @@ class Coordinates:
             points[:, piece.place] = self.evaluate([piece.inverse], values, settings, count)[0].reshape(count, -1)
         return points
 
+    def resettled(self, points: Array, before: Values, after: Values) -> Array:
+        """The same values under other settings. A z that its value has rounded away is too small to feel them."""
+        values = self.constrain(points, before)
+        again, moved = (self.unconstrain(values, settings, len(points)) for settings in (before, after))
+        return np.where(np.abs(again - points) < 1e-3 * (1 + np.abs(points)), moved, points)
+
     def piece_at(self, index: int) -> Piece:
         return next(piece for piece in self.pieces if piece.place.start <= index < piece.place.stop)
 
@@ -168,7 +174,8 @@ def target_of(bound: BoundModel, plain: bool) -> Target:
     coordinates = coordinates_of(bound, plain)
     reduced = Reduced(bound.likelihood, 0, ()) if plain else reduce(bound.likelihood)
     discrete = {name: variable for name, variable in bound.unknowns.items() if variable.law.discrete}
-    factors = [*reduced.factors, *(f for f in bound.prior if not f.unknowns.isdisjoint(discrete))]
+    linked = [v for v in bound.unknowns.values() if v.law.discrete or not v.law.unknowns.isdisjoint(discrete)]
+    factors = [*reduced.factors, *(factor for variable in linked for factor in variable.prior)]
     summed = sum_out(discrete, [*(factor.log_density() for factor in factors), *(t.log_odds for t in thresholds)])
     notes = list(reduced.notes)
     if thresholds:

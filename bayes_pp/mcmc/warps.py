@@ -24,7 +24,15 @@ _PROFILE = np.sinh(np.linspace(-18, 18, 1201))
 @dataclass(frozen=True, eq=False)
 class Warp:
     quantiles: Array
-    """At the knots, with a row for each of the first few coordinates."""
+    """At evenly spaced knots from -5 to 5, with a row for each of the first few coordinates."""
+
+    @property
+    def _knots(self) -> Array:
+        return np.linspace(_KNOTS[0], _KNOTS[-1], self.quantiles.shape[1])
+
+    @property
+    def _step(self) -> float:
+        return float(self._knots[1] - self._knots[0])
 
     @staticmethod
     def through(quantiles: Array) -> Warp | None:
@@ -53,14 +61,14 @@ class Warp:
         return Warp.of_masses(_PROFILE, surface(_PROFILE[:, None])[0] + np.log(np.hypot(1, _PROFILE)))
 
     @staticmethod
-    def of_masses(places: Array, log_masses: Array) -> Warp | None:
+    def of_masses(places: Array, log_masses: Array, knots: int = len(_KNOTS)) -> Warp | None:
         """For one coordinate, with these masses around the places of a fine grid."""
         masses = np.exp(log_masses - log_masses.max())
         below = (np.cumsum(masses) - masses / 2) / masses.sum()
-        return Warp.through(np.interp(ndtr(_KNOTS), below, places)[None])
+        return Warp.through(np.interp(ndtr(np.linspace(_KNOTS[0], _KNOTS[-1], knots)), below, places)[None])
 
     def settings(self) -> dict[str, Array]:
-        secants = np.diff(self.quantiles) / _STEP
+        secants = np.diff(self.quantiles) / self._step
         slopes = np.hstack([secants[:, :1], np.sqrt(secants[:, 1:] * secants[:, :-1]), secants[:, -1:]])
         return {"~quantiles": self.quantiles.ravel(), "~slopes": slopes.ravel()}
 
@@ -70,13 +78,13 @@ class Warp:
         own, rest = g.part(z, 0, count, -1), [g.part(z, count, z.shape[-1], -1)] if count < z.shape[-1] else []
         # Written so that even NaN gives an index in range.
         inside = g.where(g.less(_KNOTS[0], own), g.where(g.less(own, _KNOTS[-1]), own, _KNOTS[-1]), _KNOTS[0])
-        place = (inside - _KNOTS[0]) / _STEP
+        place = (inside - _KNOTS[0]) / self._step
         piece = g.apply("minimum", g.apply("floor", place), g.number(knots - 2))
         index, share = piece + g.number(knots * np.arange(count)), place - piece
         (low, high), (first, last) = (
             [g.take(g.unknown(name, (count * knots,)), index + offset) for offset in (0, 1)] for name in self.settings()
         )
-        secant, middle = (high - low) / _STEP, share * (1 - share)
+        secant, middle = (high - low) / self._step, share * (1 - share)
         divisor = secant + (first + last - 2 * secant) * middle
         slope = (secant / divisor) ** 2 * (last * share**2 + 2 * secant * middle + first * (1 - share) ** 2)
         value = low + (high - low) * (secant * share**2 + first * middle) / divisor + slope * (own - inside)
@@ -89,5 +97,5 @@ class Warp:
         """Good enough for a chain to start from."""
         z = warped.copy()
         for axis, quantiles in enumerate(self.quantiles):
-            z[:, axis] = np.interp(warped[:, axis], quantiles, _KNOTS)
+            z[:, axis] = np.interp(warped[:, axis], quantiles, self._knots)
         return z

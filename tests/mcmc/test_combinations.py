@@ -46,6 +46,21 @@ def test_a_fractional_count_is_not_rounded(law, term):
     assert pymc_density(text, {"y": 2}, k=5) == -np.inf
 
 
+@pytest.mark.parametrize(
+    ("law", "terms"),
+    [
+        ("Gumbel(0, k)", [0, stats.gumbel_r.sf(0.7)]),
+        ("Wald(k, shape=1)", [0, stats.wald.sf(0.7)]),
+        ("Uniform(1, 2 * k)", [0, 1]),
+        ("Exponential(rate=k)", [1, np.exp(-0.7)]),
+        ("Gamma(2, rate=k)", [1, stats.gamma(2).sf(0.7)]),
+    ],
+)
+def test_a_censored_row_under_a_scale_or_a_rate_of_zero(law, terms):
+    found = log_evidence(f"k ~ Bernoulli(0.5); observe y ~ {law[:-1]}, right_censored=true)", {"y": 0.7})
+    assert found == pytest.approx(np.log(np.mean(terms)))
+
+
 @pytest.mark.parametrize("weight", ["", ", weights=1"])
 def test_truncation_gives_no_density_to_an_impossible_argument(weight):
     text, law = f"n ~ Poisson(3); observe y ~ Gamma(n, rate=1, upper=5{weight})", stats.gamma(2)

@@ -69,6 +69,17 @@ def half_dose(log_k):
     return stats.norm.logpdf(log_k, 0, 2) + (pull**2 / precision - np.log(precision)) / 2
 
 
+QUANTILES = 0.2 + stats.norm.ppf((np.arange(60) + 0.5) / 60)
+
+
+def spare_weight():
+    """With the spare component's mean summed over a grid, which is fine where the data are."""
+    angles, m = (np.arange(600) + 0.5) / 600 * np.pi / 2, 0.5 * np.sinh(np.linspace(-7.5, 7.5, 400))
+    w, ratios = np.sin(angles)[:, None, None] ** 2, np.exp(np.outer(m, QUANTILES) - m[:, None] ** 2 / 2)
+    masses = (w * ratios + 1 - w).prod(axis=2) @ (stats.norm.pdf(m, 0, 100) * np.gradient(m))
+    return lambda level: np.interp(level, (np.cumsum(masses) - masses / 2) / masses.sum(), w.ravel())
+
+
 def vague(log_x):
     return 0.01 * (log_x - np.exp(log_x))
 
@@ -99,6 +110,21 @@ CASES = {
         {"g": GROUP, "y": GROUPED},
         "s",
         lambda: on_log_grid(lambda u: vague(u) + given_scale(GROUPED, np.eye(6)[GROUP], np.exp(u), 0.8), -1500, 5),
+    ),
+    "a plateau with no dip before it": (
+        "m ~ Normal(0, sd=1); v ~ Gamma(0.01, rate=0.01); observe y ~ Normal(m, var=v + 2)",
+        {"y": GROUPED},
+        "v",
+        lambda: on_log_grid(
+            lambda u: vague(u) + given_scale(GROUPED, np.ones((24, 1)), 1, (np.exp(u) + 2) ** 0.5), -1500, 5
+        ),
+    ),
+    "a narrow peak across a long shelf": (
+        "w ~ Beta(0.5, 0.5); m ~ Normal(0, sd=100); "
+        "observe y ~ Mixture([w, 1 - w], [Normal(m, sd=1), Normal(0, sd=1)])",
+        {"y": QUANTILES},
+        "w",
+        spare_weight,
     ),
     "a plateau in each of two rates": (
         "r ~ Gamma(0.01, rate=0.01, size=2); observe y ~ Poisson(r + 8)",
@@ -240,6 +266,17 @@ def test_an_unbounded_count_takes_the_compound_step(fit, assert_share):
     assert any("compound step" in note for note in result.notes)
     for unseen in (13, 18, 23):
         assert_share(result.draws("n") <= 45 + unseen, stats.poisson.cdf(unseen, 18))
+
+
+def test_a_series_keeps_its_whole_prior_when_part_of_it_is_summed_over(fit):
+    text = "k ~ Bernoulli(0.5); h[t] ~ RandomWalk(sd=1, drift=k, start=0, start_sd=0.1); observe y ~ Normal(h[t], sd=1)"
+    assert fit(text, {"t": [0, 1, 2], "y": [3, 3, 4]}).check().verdict == "pass"
+
+
+def test_the_check_skips_a_predictive_that_has_no_next_row(fit):
+    text = "a ~ Exponential(rate=1); p ~ Beta(a, 2, size=3); observe y ~ Binomial(20, p)"
+    check = fit(text, {"y": [5, 7, 3]}).check()
+    assert (check.verdict, check.skipped) == ("pass", ("predictive y",))
 
 
 def test_label_switching_is_named(fit):

@@ -58,3 +58,14 @@ def test_rounding_in_a_far_tail_does_not_make_a_posterior_improper():
         model.exact({"y": y})
     found = model.fit({"y": y}, seed=1).summary().loc["s"]
     assert abs(found["mean"] - (weights * s).sum() / weights.sum()) < 4.5 * found["mcse_mean"]
+
+
+@pytest.mark.parametrize(
+    ("ends", "low", "high"), [("lower=0", 0, np.inf), ("lower=0, upper=3", 0, 3), ("upper=3", -np.inf, 3)]
+)
+def test_a_truncated_normal_keeps_its_digits_however_far_its_mean_may_be(ends, low, high):
+    y, angles = np.array([0.1, 0.3, 1.2, 2.9]), (np.arange(4000) + 0.5) / 4000 * np.pi - np.pi / 2
+    m = 2 * np.tan(angles)[:, None]  # equal shares of the prior
+    likelihood = stats.truncnorm.pdf(y, (low - m) / 1.5, (high - m) / 1.5, m, 1.5).prod(axis=1)
+    exact = bp.Model(f"m ~ Cauchy(0, 2)\nobserve y ~ Normal(m, sd=1.5, {ends})").exact({"y": y})
+    assert exact.log_evidence == pytest.approx(np.log(likelihood.mean()), abs=1e-6)
