@@ -38,7 +38,7 @@ def _log_power(x: Expr, power: Expr) -> Expr:
 
 
 def _gamma_density(y: Expr, shape: Expr, x: Expr) -> Expr:
-    return exp(sub(sub(_log_power(x, sub(shape, 1)), x), apply("gammaln", shape)))
+    return _flat_at_zero(x, exp(sub(sub(_log_power(x, sub(shape, 1)), x), apply("gammaln", shape))))
 
 
 def _beta_density(y: Expr, a: Expr, b: Expr, x: Expr) -> Expr:

@@ -14,7 +14,7 @@ from pytensor.tensor.basic import MakeVector, ScalarFromTensor
 from pytensor.tensor.math import All
 
 from bayes_pp.families import Family
-from bayes_pp.families.constraints import COUNT, POSITIVE, WHOLE, Constraint
+from bayes_pp.families.constraints import CHANCE, COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, WHOLE
 
 type Tensor = Any
 
@@ -108,7 +108,7 @@ def log_density(op: str, family: Family, value: Tensor, parameters: list[Tensor]
         rank = max(x.ndim - core for x, core in zip(parameters, cores[1:], strict=True))
         value, *parameters = (pt.atleast_Nd(x, n=rank + n) for x, n in zip([value, *parameters], cores, strict=True))
     if op == "logpdf":
-        return _formula(op, family, value, parameters)
+        return _checked(_formula(op, family, value, parameters), family, op, parameters)
     # At an end of the support a formula, or its gradient, may be NaN; so those rows take it somewhere inside.
     lower, upper = family.support(*parameters)
     under = pt.eq(value, -np.inf) if lower is None else value < lower if family.discrete else value <= lower
@@ -118,7 +118,7 @@ def log_density(op: str, family: Family, value: Tensor, parameters: list[Tensor]
         op, family, pt.switch(under | over, pt.floor(inside) if family.discrete else inside, value), parameters
     )
     everything, nothing = (over, under) if op == "logcdf" else (under, over)
-    return pt.switch(everything, 0, pt.switch(nothing, -np.inf, tail))
+    return _checked(pt.switch(everything, 0, pt.switch(nothing, -np.inf, tail)), family, op, parameters)
 
 
 def checked_apart(density: Tensor, family: Family, value: Tensor, parameters: list[Tensor]) -> Tensor:
@@ -150,21 +150,25 @@ def _formula(op: str, family: Family, value: Tensor, parameters: list[Tensor]) -
         centre = parameters[family.parameters.index((family.location_scale or ("",))[0] or "")]
         op, value = "logcdf", 2 * centre - value
     if own := _OWN.get((op, family.name)):
-        return _checked(own(value, *parameters), family, parameters, (WHOLE, COUNT, POSITIVE))
+        return own(value, *parameters)
     kind, keywords = counterpart(family, parameters, value.type.shape[value.ndim - family.values.ndim :])
     function = {"logpdf": pm.logp, "logcdf": pm.logcdf, "logsf": pm.logccdf}[op]
     law = kind.dist(**keywords)
     if isinstance(law.owner.op, SymbolicRandomVariable) and law.ndim and not family.values.ndim:
         # These force their density into the parameters' shape, though the value may be larger.
         law = kind.dist(**keywords, shape=pt.broadcast_shape(law, value))
-    result = function(law, value.astype("int64") if family.name == "Categorical" else value)
-    return _checked(result, family, parameters, (WHOLE, COUNT))
+    return function(law, value.astype("int64") if family.name == "Categorical" else value)
 
 
-def _checked(result: Tensor, family: Family, parameters: list[Tensor], rules: tuple[Constraint, ...]) -> Tensor:
-    """A negative scale has no density, as in PyMC's own formulas; nor has a fractional count, which they round."""
-    for parameter, rule in zip(parameters, family.spellings[0].constraints, strict=True):
-        if rule in rules:
-            allowed = parameter > 0 if rule is POSITIVE else pt.eq(parameter, pt.floor(parameter))
-            result = pt.switch(allowed, result, -np.inf)
-    return result
+def _checked(result: Tensor, family: Family, op: str, parameters: list[Tensor]) -> Tensor:
+    """Arguments that are not allowed have no density. PyMC rounds a count, and may take a tail for certain."""
+    everything = op != "logpdf" or (op, family.name) in _OWN
+    tests = [family.requires.holds(*parameters)] if family.requires and op != "logpdf" else []
+    for name, parameter, rule in zip(family.parameters, parameters, family.spellings[0].constraints, strict=True):
+        if rule in (WHOLE, COUNT):
+            tests.append(pt.eq(parameter, pt.floor(abs(parameter) if rule is COUNT else parameter)))
+        elif (op, name) == ("logsf", "rate"):
+            tests.append(NON_NEGATIVE.holds(parameter))  # at no rate, as for the cured, the event never comes
+        elif everything and rule in (POSITIVE, NON_NEGATIVE, PROBABILITY, CHANCE):
+            tests.append(rule.holds(parameter))
+    return pt.switch(reduce(pt.and_, tests), result, -np.inf) if tests else result

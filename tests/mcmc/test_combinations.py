@@ -123,3 +123,12 @@ def test_a_posterior_that_lies_where_the_normaliser_underflows():
     found = fit.summary().loc["r"]
     assert fit.diagnostics.ok
     assert found["mean"] == pytest.approx(np.average(rate, weights=weights), abs=4 * found["mcse_mean"])
+
+
+def test_a_cured_share_whose_rate_is_zero():
+    text = "s ~ Exponential(rate=1); z ~ Bernoulli(0.5, size=len(y)); "
+    text += "observe y ~ Gamma(0.5, rate=s * z, right_censored=c)"
+    fit, rate = model(text).fit({"y": [0.4, 3], "c": [0, 1]}, seed=1), np.linspace(1e-4, 20, 20_000)
+    law = stats.gamma(0.5, scale=1 / rate)
+    weights, cured = np.exp(-rate) * law.pdf(0.4), fit.probability("z[1] == 0")
+    assert cured == pytest.approx(weights.sum() / (weights @ (1 + law.sf(3))), abs=4 * cured.error)
