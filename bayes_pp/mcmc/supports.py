@@ -52,7 +52,7 @@ def find_supports(bound: BoundModel) -> Supports:
         # A width is bounded in preference to a centre, which would be left no room when the width is small.
         for name in sorted(names, key=lambda name: (before[name][0] is None) == (before[name][1] is None)):
             others = room.unknowns - {name}
-            if not reaches(others, name, needs) and (found := _solve(room, unknowns[name])):
+            if not reaches(others, name, needs) and (found := _solve(room, unknowns[name], before[name])):
                 ends[name] = (
                     _tighten("maximum", ends[name][0], found[0]),
                     _tighten("minimum", ends[name][1], found[1]),
@@ -131,7 +131,7 @@ def _parameter_room(law: Law) -> Iterator[Node]:
             yield node
 
 
-def _solve(room: Node, variable: Variable) -> Ends | None:
+def _solve(room: Node, variable: Variable, own: Ends) -> Ends | None:
     """The bounds on an unknown that keep `room` non-negative, if each element of that is linear in one of its own."""
     name, shape = variable.name, variable.shape
     if variable.law.event_ndim or variable.ordered:
@@ -147,14 +147,14 @@ def _solve(room: Node, variable: Variable) -> Ends | None:
         if len(rows) and edge.is_constant:
             extreme = np.full(prod(shape), -np.inf)
             np.maximum.at(extreme, owner.flat[rows], sign * edge.array[rows])
-            found.append(_everywhere(sign * extreme.reshape(shape), variable, sign))
+            found.append(_everywhere(sign * extreme.reshape(shape), own[sign < 0]))
         else:
             found.append(sign * g.along("max", sign * g.take(edge, g.data(rows))) if len(rows) and not shape else None)
     return (found[0], found[1]) if any(found) else None
 
 
-def _everywhere(edge: g.Array, variable: Variable, sign: int) -> Node | None:
+def _everywhere(edge: g.Array, own: Node | None) -> Node | None:
     """An element with no data keeps its prior's bound; if it has none, the transform cannot take the others'."""
-    if np.isfinite(edge).all() or variable.law.bounds()[sign < 0] is not None:
+    if np.isfinite(edge).all() or own is not None:
         return g.number(0) if not edge.any() else g.data(edge)
     return None

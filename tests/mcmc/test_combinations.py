@@ -132,3 +132,10 @@ def test_a_cured_share_whose_rate_is_zero():
     law = stats.gamma(0.5, scale=1 / rate)
     weights, cured = np.exp(-rate) * law.pdf(0.4), fit.probability("z[1] == 0")
     assert cured == pytest.approx(weights.sum() / (weights @ (1 + law.sf(3))), abs=4 * cured.error)
+
+
+@pytest.mark.filterwarnings("ignore::bayes_pp.DiagnosticWarning")
+def test_a_bound_from_data_that_one_group_lacks_beside_a_bound_that_is_summed_over():
+    text = "k ~ Bernoulli(0.5); s ~ Uniform(0, 1); b[g] ~ Normal(9, sd=1, lower=k * s); observe y ~ Uniform(0, b[g])"
+    found = model(text).fit({"g": ["seen", "unseen"], "y": [1, None]}, seed=1, draws=500).summary().loc["b[unseen]"]
+    assert found["mean"] == pytest.approx(9, abs=4 * found["mcse_mean"])
