@@ -106,6 +106,8 @@ def predictive_pair(fit: Fit, exact: Exact, name: str) -> tuple[Array, Any]:
     draws = fit._predicted(row, name, 1, fit.settings.seed)[name][1]
     if draws.shape[2:] != (1,):
         raise NoExactAnswerError(f"one observation of {name} is several numbers")
+    if (np.abs(draws) > 1e280).any():  # a stand-in for "never", as under a rate of zero
+        raise NoExactAnswerError(f"some draws of {name} are beyond any number")
     return draws[:, :, 0], marginal
 
 

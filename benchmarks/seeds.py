@@ -29,10 +29,19 @@ def built_in():
         late ~ Exponential(rate=0.2)
         observe y ~ Poisson(where(day < cut, early, late))
     """
+    vague = """
+        mu ~ Normal(0, sd=10)
+        tau ~ Gamma(0.001, rate=0.001)
+        sigma ~ HalfNormal(scale=3)
+        a[group] ~ Normal(mu, sd=tau)
+        observe y ~ Normal(a[group], sd=sigma)
+    """
+    group, effects = np.arange(40) % 8, np.linspace(-1, 1, 8)
     return {
         "two modes": ("m ~ Normal(0, sd=40)\nobserve y ~ Cauchy(m, 1)", {"y": [-30, -30.5, -30, 24, 25, 26]}),
         "change point with two modes": (change, {"day": days, "y": rates + days % 3 - 1}),
         "eight schools": ((EXAMPLES / "eight_schools.bpp").read_text(), EXAMPLES / "eight_schools.csv"),
+        "plateau under a vague prior": (vague, {"group": group, "y": effects[group] + np.sin(np.arange(40) ** 2)}),
     }
 
 
@@ -50,7 +59,7 @@ def outcome(check):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="?", help="a cases file; by default, three built-in models")
+    parser.add_argument("cases", nargs="?", help="a cases file; by default, four built-in models")
     parser.add_argument("-k", default="", help="only models whose name contains this")
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--no-peer", action="store_true")

@@ -103,7 +103,9 @@ class Tails:
                 for pair in (known[1::-1], known[-2:]) if len(known) >= (len(scan) if line else 8) else ():
                     ends.append(points[pair])
                     heights.append(own[pair] if own[pair[1]] > -1e6 else np.full(2, -np.inf))
-                    rises.append(0.1 if line else -1e-4)
+                    # Near a bound other than zero the floats run out too soon to tell, as for a correlation.
+                    short = not axis.is_line and abs(scan[pair[1]]) < 100
+                    rises.append(-1e-4 if not line else np.inf if short else 0.1)
                     if heights[-1][1] > heights[-1][0] + rises[-1]:
                         scans = [target.scan(i, 10) for i in range(len(beside))]
                         Lines(target, [k], np.array([mode.state]), starts[[line]], scans, 1e-3).require_finite()

@@ -12,6 +12,8 @@ import numpy as np
 from bayes_pp.families.constraints import REAL, Constraint
 from bayes_pp.graph import Array
 
+_UNDERFLOW = -600
+
 
 @dataclass(frozen=True)
 class Spelling:
@@ -108,4 +110,15 @@ class Family:
             result = self.logpdf(x, *parameters)
         else:
             result = self.scipy_call("logpmf" if op == "logpdf" and self.discrete else op, x, *parameters)
+        if op != "logpdf" and (result < _UNDERFLOW).any():
+            sign = 1 if op == "logsf" else -1
+            height, rate = self.decay(np.floor(x) + (sign > 0) if self.discrete else x, sign, *parameters)
+            far = height - np.log(-np.expm1(-rate) if self.discrete else rate)
+            result = np.where((result == -np.inf) & (far < _UNDERFLOW), far, result)
         return np.where(np.isnan(result), -np.inf, result)
+
+    def decay(self, x: Array, sign: Array | int, *parameters: Array) -> tuple[Array, Array]:
+        """The log density, and its fall for each unit that way. Where a tail underflows, that is all but constant."""
+        step = 1 if self.discrete else 1e-6 * np.abs(x)
+        near, far = (self.evaluate("logpdf", x + sign * k * step, *parameters) for k in (0, 1))
+        return near, (near - far) / step

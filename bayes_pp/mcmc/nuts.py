@@ -31,6 +31,7 @@ _STATISTICS = {
     "lp": "logp",
 }
 _POLL_SECONDS = 0.05
+_FIX = "Check that the posterior exists, and is not narrower than floating point can resolve."
 _loading = threading.Lock()
 
 
@@ -117,6 +118,11 @@ def run(
     """
     points = np.empty((len(starts), plan.draws, starts.shape[1]))
     stopping = threading.Event()
+    # nutpie panics at a start with no slope along some axis.
+    starts = starts + 1e-6 * (density.map(starts)[1] == 0)
+    heights, gradients = density.map(starts)
+    if not (np.isfinite(heights + gradients.sum(axis=1)).all() and gradients.all()):
+        raise SamplingError("the density has no usable slope where a chain would start", fix=_FIX)
 
     def chain(index: int) -> dict[str, Array]:
         report = partial(_report, progress, index) if progress else None
@@ -127,8 +133,7 @@ def run(
             except TimeoutError:
                 continue
             except BaseException as error:  # a Rust panic is no Exception
-                fix = "Check that the posterior exists, and is not narrower than floating point can resolve."
-                raise SamplingError(f"the sampler stopped: {str(error).partition(chr(10))[0]}", fix=fix) from None
+                raise SamplingError(f"the sampler stopped: {str(error).partition(chr(10))[0]}", fix=_FIX) from None
             table = pyarrow.record_batch(sampler.take_results().get_arrow_trace()[1][0]).slice(plan.tune)
             points[index] = table["unconstrained_draw"].flatten().to_numpy().reshape(points.shape[1:])
             return {ours: np.array(table[theirs]) for ours, theirs in _STATISTICS.items()}

@@ -114,7 +114,8 @@ def prepare(target: Target, chains: int, rng: np.random.Generator, known: Sequen
             starts[:, piece.place] = 0
     found = modes.search(survey, peak, starts[1:])
     for other in found.peaks:
-        propriety.require_within_reach(survey, other.frame.shift)
+        if other.height > peak.height - 1:  # a lower one that far out is only rounding on a plateau
+            propriety.require_within_reach(survey, other.frame.shift)
     highest = sorted(found.peaks[:_MOST_SURVEYED], key=lambda peak: -peak.height)
     log_shares = {peak.frame: peak.log_mass - found.peaks[0].log_mass for peak in highest}
     if not known and (stretched := _stretched(survey, log_shares, values, chains)):

@@ -17,6 +17,8 @@ from bayes_pp.model.bound import BoundModel, Factor
 _SHAPES = ("df", "shape", "a", "b", "successes", "concentration", "eta")
 _LARGEST_TOTAL = 5e13
 """Of a shape times the number of terms."""
+_FINEST_STEPS = 1e13
+"""A series' steps are differences of its values, which can be only so many times larger."""
 _ROUNDS_UNTIL = {"Wald": 0, "StudentT": 0, "NegativeBinomial": 1e10}
 """Past this shape a density needs no log gamma of it: it has none, or takes its limit instead."""
 
@@ -30,6 +32,9 @@ def computable(bound: BoundModel, likelihood: Sequence[Factor]) -> Node:
         for shape in _shapes(factor.law, _LARGEST_TOTAL / max(terms, 1)):
             if shape.unknowns and shape.unknowns <= continuous:
                 too_large += g.total(g.less(g.data(_LARGEST_TOTAL / terms), shape))
+    for series in bound.unknowns.values():
+        if series.is_series and (sd := series.law["sd"]).unknowns and sd.unknowns <= continuous:
+            too_large += g.total(g.less(g.expand(sd, -1) * _FINEST_STEPS, g.apply("abs", series.node)))
     return g.where(too_large, -np.inf, 0) if too_large.unknowns else too_large
 
 

@@ -260,8 +260,6 @@ def _truncate(result: Array, law: Law, rng: np.random.Generator) -> Array:
 def _far_out(law: Law, low: Array, high: Array, leftwards: Array, chances: Array, parameters: list[Array]) -> Array:
     """Where a tail's probability underflows, its log density is all but a straight line from the nearer bound."""
     start, sign = np.where(leftwards, high, low), np.where(leftwards, -1, 1)
-    step = 1 if law.discrete else 1e-6 * np.abs(start)
-    near, far = (law.family.evaluate("logpdf", start + sign * k * step, *parameters) for k in (0, 1))
-    rate = (near - far) / step
+    rate = law.family.decay(start, sign, *parameters)[1]
     distance = -np.log1p(chances * np.expm1(-rate * (high - low + law.discrete))) / rate
     return start + sign * np.where(np.isfinite(distance), np.floor(distance) if law.discrete else distance, 0)

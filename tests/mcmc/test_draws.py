@@ -279,6 +279,12 @@ def test_the_check_skips_a_predictive_that_has_no_next_row(fit):
     assert (check.verdict, check.skipped) == ("pass", ("predictive y",))
 
 
+def test_the_check_skips_a_predictive_that_may_be_never(fit):
+    text = "r ~ HalfCauchy(1); z ~ Bernoulli(0.5, size=len(y))\nobserve y ~ Exponential(rate=r * z, right_censored=c)"
+    check = fit(text, {"y": [0.2, 0.5, 3, 3], "c": [0, 0, 1, 1]}).check()
+    assert (check.verdict, check.skipped) == ("pass", ("predictive y",))
+
+
 def test_label_switching_is_named(fit):
     y = np.random.default_rng(0).normal(np.repeat([-3, 3], 30))
     text = "m ~ Normal(0, sd=5, size=2); observe y ~ Mixture([0.5, 0.5], [Normal(m[0], sd=1), Normal(m[1], sd=1)])"

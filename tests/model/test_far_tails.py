@@ -69,3 +69,18 @@ def test_a_truncated_normal_keeps_its_digits_however_far_its_mean_may_be(ends, l
     likelihood = stats.truncnorm.pdf(y, (low - m) / 1.5, (high - m) / 1.5, m, 1.5).prod(axis=1)
     exact = bp.Model(f"m ~ Cauchy(0, 2)\nobserve y ~ Normal(m, sd=1.5, {ends})").exact({"y": y})
     assert exact.log_evidence == pytest.approx(np.log(likelihood.mean()), abs=1e-6)
+
+
+def test_a_density_truncated_to_a_tail_that_underflows():
+    fit = bp.Model("r ~ Normal(1, sd=1e-6)\nobserve y ~ Gamma(2, rate=r, lower=1000)").fit({"y": 1000.5}, seed=1)
+    assert fit.predictive_density("y", 1001) == pytest.approx(np.exp(-1), rel=1e-4)  # 1001 / e over 1 + 1000
+
+
+def test_a_correlation_that_floats_cannot_follow_to_its_bound_is_not_called_improper():
+    y = np.array([[1, 1.05], [-0.5, -0.45], [0.2, 0.1], [-1.4, -1.42], [2, 1.97], [0.7, 0.75]])
+    text = "r ~ Uniform(-1, 1)\ns ~ Exponential(rate=1)\nobserve y ~ MvNormal(0, sd=[s, s], corr=[[1, r], [r, 1]])"
+    r, s = np.tanh(np.arange(-8, 12, 0.02))[:, None], np.exp(np.arange(-4, 4, 0.02))
+    squares = ((y**2).sum() - 2 * r * y.prod(axis=1).sum()) / (1 - r * r) / s**2
+    joint = np.exp(-s - squares / 2) / 2 / (2 * np.pi * s * s * np.sqrt(1 - r * r)) ** len(y)
+    evidence = (joint * s * (1 - r * r)).sum() * 0.02**2
+    assert bp.Model(text).exact({"y": y}).log_evidence == pytest.approx(np.log(evidence), abs=1e-5)
