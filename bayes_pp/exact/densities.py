@@ -174,12 +174,7 @@ def formula(law: Law, x: Node, known: Known) -> Formula:
     if law.components:
         logs = safe_log(law.parameters[0], known)
         parts = [g.take(logs, k, -1) + formula(each, x, known).whole() for k, each in enumerate(law.components)]
-        # A component with no mass left, or a formula that is undefined in places, must not spoil the others.
-        parts = [
-            g.where(g.less(-np.inf, part), part, -np.inf) if each.truncated or each.family.name == "Density" else part
-            for part, each in zip(parts, law.components, strict=True)
-        ]
-        return Formula([g.along("logsumexp", g.stack(parts, 0), 0)], [])
+        return Formula([law.mixed(parts)], [])
     lower, upper = law.bounds()
     limits = [(lower, x)] if lower is not None else []
     limits += [(x, upper)] if upper is not None else []

@@ -121,9 +121,13 @@ class Law:
         return inside - self._plain_mass(self.lower, self.upper)
 
     def _mix(self, terms: list[Node]) -> Node:
-        log_weights, weighted = g.log(self.parameters[0]), []
-        for k, (component, term) in enumerate(zip(self.components, terms, strict=True)):
-            part = g.take(log_weights, k, -1) + term
+        log_weights = g.log(self.parameters[0])
+        return self.mixed([g.take(log_weights, k, -1) + term for k, term in enumerate(terms)])
+
+    def mixed(self, parts: list[Node]) -> Node:
+        """The logarithm of a sum, from that of each component's weighted part."""
+        weighted = []
+        for component, part in zip(self.components, parts, strict=True):
             # NaN must not spread: truncation may leave a component no mass, and a formula may be undefined in places.
             unsure = component.truncated or component.family.name == "Density"
             weighted.append(g.where(g.less(-np.inf, part), part, -np.inf) if unsure else part)

@@ -37,12 +37,8 @@ def cholesky(matrix: Tensor) -> Tensor:
     return pt.specify_shape(pt.linalg.cholesky(matrix), matrix.type.shape)
 
 
-def _log_diagonal(factor: Tensor) -> Tensor:
-    return pt.log(pt.diagonal(factor, axis1=-2, axis2=-1))
-
-
 def _log_determinant(matrix: Tensor) -> Tensor:
-    return 2 * _log_diagonal(cholesky(matrix)).sum(axis=-1)
+    return 2 * pt.log(pt.diagonal(cholesky(matrix), axis1=-2, axis2=-1)).sum(axis=-1)
 
 
 # PyMC's LKJ and Wishart take several values of eta or df for the matrix's own rows.
@@ -104,7 +100,7 @@ def log_density(op: str, family: Family, value: Tensor, parameters: list[Tensor]
     """`op` is "logpdf", "logcdf" or "logsf"."""
     if family.values.ndim:
         # With fewer axes than the laws, PyMC measures a vector against the first law only.
-        cores = [family.values.ndim, *(rule.ndim for rule in family.spellings[0].constraints)]
+        cores = family.cores
         rank = max(x.ndim - core for x, core in zip(parameters, cores[1:], strict=True))
         value, *parameters = (pt.atleast_Nd(x, n=rank + n) for x, n in zip([value, *parameters], cores, strict=True))
     if op == "logpdf":

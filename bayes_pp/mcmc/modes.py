@@ -17,7 +17,7 @@ from bayes_pp.graph import Array, Node
 from bayes_pp.mcmc.climbing import climb
 from bayes_pp.mcmc.frames import Frame, Surface, framed
 from bayes_pp.mcmc.lowering import POINT, compiled
-from bayes_pp.mcmc.summation import choose
+from bayes_pp.mcmc.summation import choose, defined
 from bayes_pp.mcmc.survey import Peak, Survey
 from bayes_pp.mcmc.warps import Warp
 
@@ -91,8 +91,11 @@ def search(survey: Survey, first: Peak, starts: Array) -> Found:
             continue
         if not any(joined(survey.surface, newest.frame.shift[None], peak.frame.shift)[0] for peak in peaks):
             peaks.append(newest)
-        elif heights[start] > max(peak.height for peak in peaks) - _HIGH:
-            strays += [] if joined(survey.surface, points[[start]], newest.frame.shift)[0] else [points[start]]
+        elif (
+            heights[start] > max(peak.height for peak in peaks) - _HIGH
+            and not joined(survey.surface, points[[start]], newest.frame.shift)[0]
+        ):
+            strays.append(points[start])
     peaks.sort(key=lambda peak: -peak.log_mass)
     kept = [peak for peak in peaks if not peak.log_mass < peaks[0].log_mass - _NEGLIGIBLE]
     unfinished = len(waiting) and len(kept) > MOST_MODES // 2
@@ -129,7 +132,7 @@ class Overlay:
             points = framed(z, frames[0].shared, (len(frames),))
             terms = g.lift([survey.target.log_density(point)], {POINT: points})[0] + self._log_shares(points)
             # One mode's image may lie where there is no density, which must not spoil the others'.
-            height += g.along("logsumexp", g.where(g.less(-np.inf, terms), terms, -np.inf))
+            height += g.along("logsumexp", defined(terms))
             settings = {name: np.stack([frame.settings()[name] for frame in frames]) for name in frames[0].settings()}
         code = compiled([height], z.size, gradient=True)
         return code.bind(survey.settings | settings | (self.warp.settings() if self.warp else {}))

@@ -17,6 +17,7 @@ import pyarrow
 from bayes_pp import jit
 from bayes_pp.errors import SamplingError
 from bayes_pp.graph import Array
+from bayes_pp.mcmc.frames import Surface
 
 # nutpie's names for what ArviZ knows by these.
 _STATISTICS = {
@@ -120,8 +121,8 @@ def run(
     stopping = threading.Event()
     # nutpie panics at a start with no slope along some axis.
     starts = starts + 1e-6 * (density.map(starts)[1] == 0)
-    heights, gradients = density.map(starts)
-    if not (np.isfinite(heights + gradients.sum(axis=1)).all() and gradients.all()):
+    heights, gradients = Surface(density)(starts)
+    if not (np.isfinite(heights).all() and gradients.all()):
         raise SamplingError("the density has no usable slope where a chain would start", fix=_FIX)
 
     def chain(index: int) -> dict[str, Array]:

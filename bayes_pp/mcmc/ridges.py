@@ -22,9 +22,9 @@ from bayes_pp.mcmc.frames import Surface
 from bayes_pp.mcmc.lowering import POINT, compiled
 from bayes_pp.mcmc.modes import Overlay, joined
 from bayes_pp.mcmc.sections import Section, walk
-from bayes_pp.mcmc.summation import choose
+from bayes_pp.mcmc.summation import choose, defined
 from bayes_pp.mcmc.survey import Survey
-from bayes_pp.mcmc.warps import Warp
+from bayes_pp.mcmc.warps import Warp, clamped
 
 _MOST_COORDINATES = 200
 _MOST_AXES = 6
@@ -36,6 +36,7 @@ _KNOTS = 321
 _BETWEEN = 128
 """Points from one section to the next, for quantiles."""
 _WIDE = 8.0
+"""In a section's sds, how far from the crest a point may be and still be on the ridge."""
 _TRIALS = 256
 _MARGIN = 0.2
 """In favour of a ridge, which knows tails that trial points and earlier draws hardly reach."""
@@ -64,8 +65,7 @@ class Ridge:
 
     def _section(self, place: Node, size: int) -> tuple[Node, Node, Node]:
         """The centre, log widths and slopes. Past either end they stay as they were there."""
-        first, last = g.data(self.places[0]), g.data(self.places[-1])
-        inside = g.where(g.less(first, place), g.where(g.less(place, last), place, last), first)
+        inside = clamped(place, g.data(self.places[0]), g.data(self.places[-1]))
         index = g.total(g.less(g.data(self.places[1:-1]), inside))
         powers, distance = g.take(g.data(self.cubics), index), inside - g.take(g.data(self.places), index)
         numbers = g.take(powers, 0)
@@ -129,7 +129,7 @@ class Ridges:
     def density(self) -> jit.Bound:
         target = self.survey.target
         terms = g.stack([target.log_density(point) + log_jacobian for point, log_jacobian in self._images])
-        height = g.along("logsumexp", g.where(g.less(-np.inf, terms), terms, -np.inf))
+        height = g.along("logsumexp", defined(terms))
         return compiled([height], target.coordinates.size, gradient=True).bind(self.survey.settings)
 
     def images(self, z: Array) -> tuple[Array, Array]:

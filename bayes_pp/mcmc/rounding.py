@@ -29,9 +29,10 @@ def computable(bound: BoundModel, likelihood: Sequence[Factor]) -> Node:
     too_large = g.number(0)
     for factor in (*likelihood, *bound.prior):
         terms = sum(prod(written.shape) for written in (*bound.likelihood, *bound.prior) if written.name == factor.name)
-        for shape in _shapes(factor.law, _LARGEST_TOTAL / max(terms, 1)):
+        largest = _LARGEST_TOTAL / max(terms, 1)
+        for shape in _shapes(factor.law, largest):
             if shape.unknowns and shape.unknowns <= continuous:
-                too_large += g.total(g.less(g.data(_LARGEST_TOTAL / terms), shape))
+                too_large += g.total(g.less(g.data(largest), shape))
     for series in bound.unknowns.values():
         if series.is_series and (sd := series.law["sd"]).unknowns and sd.unknowns <= continuous:
             too_large += g.total(g.less(g.expand(sd, -1) * _FINEST_STEPS, g.apply("abs", series.node)))

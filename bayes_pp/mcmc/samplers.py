@@ -169,7 +169,7 @@ class Nuts:
     def restart(self, found: Diagnostics) -> str | None:
         if ridges := self._ridges(found):
             self._overlay, self._starts, self._reshaped = ridges, dispersed_chains(ridges, len(self._starts)), True
-            self._plan = nuts.Plan(self._settings.tune or 250, 0, self._settings.target_accept or 0.9)
+            self._plan = _careful_plan(self._settings)
             return f"coordinates that follow the posterior's shape along {ridges.name}"
         if found.max_r_hat > APART:
             return None
@@ -223,11 +223,15 @@ class Nuts:
         return Batch(table, run.statistics, overlay.cost * float(run.statistics["n_steps"].sum()))
 
 
+def _careful_plan(settings: Settings) -> nuts.Plan:
+    return nuts.Plan(settings.tune or 250, 0, settings.target_accept or 0.9)
+
+
 def _first_plan(prepared: Prepared, settings: Settings) -> nuts.Plan:
     if settings.plain:
         return nuts.Plan(settings.tune or 1000, 0, settings.target_accept or 0.8)
     if not prepared.smooth:
-        return nuts.Plan(settings.tune or 250, 0, settings.target_accept or 0.9)
+        return _careful_plan(settings)
     # Three such steps cross a Normal. With one coordinate NUTS turns back early, so the first has to go further.
     longest = 2.0 if prepared.starts.shape[1] == 1 else 1.3
     return nuts.Plan(settings.tune or 100, 0, settings.target_accept or 0.8, longest_arc=longest)

@@ -98,7 +98,7 @@ def _by_element(variables: list[Variable], terms: Sequence[Node]) -> Summed | No
             others += g.total(g.take(g.take(table, 0), g.data(np.flatnonzero(position == NOBODY))))
             table, position = g.take(table, g.data(np.flatnonzero(position >= 0)), 1), position[position >= 0]
         weights += table if np.array_equal(position, np.arange(size)) else g.scatter(table, g.data(position), size, 1)
-    weights = _defined(weights)
+    weights = defined(weights)
     return Summed(g.total(g.along("logsumexp", weights, 0)) + others, (Choice(states, weights),))
 
 
@@ -113,10 +113,10 @@ def _jointly(variables: list[Variable], terms: Sequence[Node]) -> Choice:
             _require_room(variables, count, [term])
             (switched,) = g.lift([g.total(term)], constants)
         weights += switched
-    return Choice(states, _defined(weights))
+    return Choice(states, defined(weights))
 
 
-def _defined(log_weights: Node) -> Node:
+def defined(log_weights: Node) -> Node:
     """A state in which the density is not a number is impossible, and must not spoil the others."""
     return g.where(g.less(-np.inf, log_weights), log_weights, -np.inf)
 

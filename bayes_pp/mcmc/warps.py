@@ -21,6 +21,11 @@ _SEEN = np.abs(_KNOTS) <= 2.5
 _PROFILE = np.sinh(np.linspace(-18, 18, 1201))
 
 
+def clamped(x: Node, low: g.Operand, high: g.Operand) -> Node:
+    """Even NaN comes out between the ends, and so gives an index in range."""
+    return g.where(g.less(low, x), g.where(g.less(x, high), x, high), low)
+
+
 @dataclass(frozen=True, eq=False)
 class Warp:
     quantiles: Array
@@ -76,8 +81,7 @@ class Warp:
         """The warped z, and the log Jacobian, with `settings` left open."""
         count, knots = self.quantiles.shape
         own, rest = g.part(z, 0, count, -1), [g.part(z, count, z.shape[-1], -1)] if count < z.shape[-1] else []
-        # Written so that even NaN gives an index in range.
-        inside = g.where(g.less(_KNOTS[0], own), g.where(g.less(own, _KNOTS[-1]), own, _KNOTS[-1]), _KNOTS[0])
+        inside = clamped(own, _KNOTS[0], _KNOTS[-1])
         place = (inside - _KNOTS[0]) / self._step
         piece = g.apply("minimum", g.apply("floor", place), g.number(knots - 2))
         index, share = piece + g.number(knots * np.arange(count)), place - piece
